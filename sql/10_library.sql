@@ -1,0 +1,48 @@
+-- The library's private functions. src/lib.rs says where each one is.
+
+CREATE FUNCTION syncfeed.stamp() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_stamp';
+CREATE FUNCTION syncfeed.after_write() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_after_write';
+CREATE FUNCTION syncfeed.truncated() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_truncated';
+CREATE FUNCTION syncfeed.config_changed() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_config_changed';
+CREATE FUNCTION syncfeed.skip_replicated() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_skip_replicated';
+CREATE FUNCTION syncfeed.ddl_starts() RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_ddl_starts';
+CREATE FUNCTION syncfeed.ddl_ends() RETURNS event_trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_ddl_ends';
+
+CREATE FUNCTION syncfeed.can_commit() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_can_commit';
+CREATE FUNCTION syncfeed.database_id() RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_database_id';
+
+-- Each of these raises unless the caller owns the table.
+CREATE FUNCTION syncfeed.config(tbl regclass) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_config';
+CREATE FUNCTION syncfeed.save(tbl regclass, patch jsonb) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_save';
+CREATE FUNCTION syncfeed.forget(tbl regclass) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_forget';
+CREATE FUNCTION syncfeed.try_claim(tbl regclass, online boolean) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_try_claim';
+CREATE FUNCTION syncfeed.find_index(tbl regclass, columns text[]) RETURNS oid
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_find_index';
+CREATE FUNCTION syncfeed.report_progress(tbl regclass, progress jsonb) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_report_progress';
+CREATE PROCEDURE syncfeed.build_index(tbl regclass, leaf regclass, index_name text, columns text[])
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_build_index';
+CREATE FUNCTION syncfeed.backfill(
+    leaf regclass, sources text[], first_block bigint, end_block bigint, batch_size int, eighths int,
+    OUT filled bigint, OUT next_block bigint, OUT first_skipped bigint, OUT last_skipped bigint,
+    OUT block_count bigint, OUT file oid)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_backfill';
+
+CREATE FUNCTION syncfeed.release(tbl regclass) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_release';
+
+DO $$
+DECLARE
+    private text;
+BEGIN
+    FOREACH private IN ARRAY '{tracked,identity,instance,history,progress}'::text[] LOOP
+        EXECUTE format('CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.%1$I
+                            FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
+                        ALTER TABLE syncfeed.%1$I ENABLE REPLICA TRIGGER skip_replicated', private);
+    END LOOP;
+    FOREACH private IN ARRAY '{tracked,identity,instance}'::text[] LOOP
+        EXECUTE format('CREATE TRIGGER config_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON syncfeed.%1$I
+                            EXECUTE FUNCTION syncfeed.config_changed();
+                        ALTER TABLE syncfeed.%1$I ENABLE ALWAYS TRIGGER config_changed', private);
+    END LOOP;
+END $$;

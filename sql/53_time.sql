@@ -1,0 +1,167 @@
+-- A server-stamped column for clients that filter on a timestamp.
+--
+-- The trigger comes first, so that a live write keeps its own stamp. The backfill then works below
+-- all triggers, and the index comes last, so that the backfill need not maintain it.
+--
+-- Updating a full block's rows at once moves them all, which doubles the table and writes to every
+-- index. So a stretch of blocks is filled an eighth at a time. The first eighth moves out; each later
+-- one fits, as a HOT update, in the room that the commit before it left.
+
+CREATE FUNCTION syncfeed.time_options(tbl regclass, stamp name, batch_size int) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    config jsonb := syncfeed.require_tracked(tbl);
+    stamp_name text := syncfeed.column_to_keep(tbl, stamp, '{timestamptz}');
+BEGIN
+    PERFORM syncfeed.require_arguments(jsonb_build_object('stamp', stamp, 'batch_size', batch_size));
+    IF batch_size < 1 THEN
+        PERFORM syncfeed.refuse(format('batch_size %s is out of range', batch_size), 'Pass 1 or more.');
+    ELSIF syncfeed.is_in_rule(tbl, stamp_name) OR EXISTS (
+        SELECT FROM syncfeed.members(tbl) AS member JOIN pg_partitioned_table ON partrelid = member.oid
+        JOIN pg_attribute ON attrelid = partrelid AND attnum = ANY (partattrs) WHERE attname = stamp_name)
+    THEN
+        PERFORM syncfeed.refuse(format('column "%s" is in a merge rule or a partition key', stamp_name),
+                                'The server overwrites the stamp on every write, so give it a column of its own.');
+    END IF;
+    RETURN jsonb_build_object('stamp', stamp_name);
+END $$;
+
+CREATE FUNCTION syncfeed.start_time(tbl regclass, options jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.add_missing_column(tbl, options ->> 'stamp', 'timestamptz');
+    SELECT syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx'));
+    SELECT syncfeed.save(tbl, jsonb_build_object('time', options || '{"ready": false}'));
+$$;
+
+CREATE FUNCTION syncfeed.time_index_columns(tbl regclass) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_remove(ARRAY[config #>> '{tracking,owner}', config #>> '{time,stamp}'], NULL) FROM syncfeed.config(tbl) AS config
+$$;
+
+CREATE TYPE syncfeed.backfill_state AS (
+    leaves regclass[],     -- those still to do; the first is in hand
+    file oid,              -- a rewrite moves rows, and starts the leaf over
+    next_block bigint,
+    end_block bigint,
+    eighths int,           -- how much of the stretch in hand is filled
+    stretch_end bigint,
+    first_skipped bigint,  -- the blocks to come back to
+    last_skipped bigint,
+    pause float8,          -- seconds to wait before the next batch
+    rows_done bigint,
+    blocks_done bigint,
+    blocks_total bigint,
+    started timestamptz,
+    announced timestamptz
+);
+
+CREATE FUNCTION syncfeed.begin_backfill(tbl regclass) RETURNS syncfeed.backfill_state
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    state syncfeed.backfill_state;
+BEGIN
+    state.leaves := nullif(syncfeed.leaves(tbl), '{}');
+    state.blocks_total := sum(pg_relation_size(leaf)) / current_setting('block_size')::int FROM unnest(state.leaves) AS leaf;
+    SELECT 0, 0, 0, 0, 0, clock_timestamp(), clock_timestamp()
+    INTO state.next_block, state.eighths, state.pause, state.rows_done, state.blocks_done, state.started, state.announced;
+    PERFORM syncfeed.announce(tbl, 'backfilling', syncfeed.is_large(tbl), 0);
+    RETURN state;
+END $$;
+
+CREATE FUNCTION syncfeed.backfill_batch(tbl regclass, sources text[], batch_size int, online boolean, INOUT state syncfeed.backfill_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    batch record;
+BEGIN
+    state.pause := 0;
+    state.eighths := CASE WHEN online THEN state.eighths + 1 ELSE 8 END;
+    SELECT * INTO batch FROM syncfeed.backfill(
+        state.leaves[1], sources, state.next_block, coalesce(state.stretch_end, state.end_block), batch_size, state.eighths);
+    state.rows_done := state.rows_done + batch.filled;
+    IF state.eighths < 8 THEN
+        state.stretch_end := coalesce(state.stretch_end, greatest(batch.next_block, state.next_block + 1));
+        IF batch.filled = 0 THEN
+            state.eighths := 7;
+        END IF;
+        RETURN;
+    END IF;
+    SELECT 0, NULL INTO state.eighths, state.stretch_end;
+    state.blocks_done := state.blocks_done + greatest(batch.next_block - state.next_block, 0);
+    state.next_block := batch.next_block;
+    state.end_block := least(state.end_block, batch.block_count);
+    state.first_skipped := least(state.first_skipped, batch.first_skipped);
+    state.last_skipped := greatest(state.last_skipped, batch.last_skipped);
+
+    IF batch.file <> state.file OR state.next_block >= state.end_block THEN
+        IF batch.file <> state.file THEN
+            SELECT 0, NULL INTO state.next_block, state.end_block;
+        ELSIF state.first_skipped IS NOT NULL THEN
+            SELECT state.first_skipped, state.last_skipped + 1, 0.2 INTO state.next_block, state.end_block, state.pause;
+        ELSE
+            SELECT 0, NULL, nullif(state.leaves[2:], '{}'), NULL INTO state.next_block, state.end_block, state.leaves, batch.file;
+        END IF;
+        SELECT NULL, NULL INTO state.first_skipped, state.last_skipped;
+    END IF;
+    state.file := batch.file;
+
+    IF clock_timestamp() > state.announced + interval '1 s' OR state.leaves IS NULL AND syncfeed.is_large(tbl) THEN
+        state.announced := clock_timestamp();
+        PERFORM syncfeed.announce(tbl, CASE WHEN state.pause > 0 THEN 'waiting for locked rows' ELSE 'backfilling' END, true,
+                                  state.rows_done, least(1, state.blocks_done::float8 / nullif(state.blocks_total, 0)), state.started);
+    END IF;
+END $$;
+
+CREATE PROCEDURE syncfeed.backfill_all(tbl regclass, sources text[], batch_size int) LANGUAGE plpgsql AS $$
+DECLARE
+    state syncfeed.backfill_state;
+BEGIN
+    IF NOT syncfeed.can_commit() THEN
+        -- Polling for locked rows while holding others would be a deadlock that Postgres cannot see.
+        PERFORM syncfeed.warn_if_blocking(tbl, false, 'it is backfilled');
+        CALL syncfeed.lock(tbl, 'EXCLUSIVE');
+    END IF;
+    state := syncfeed.begin_backfill(tbl);
+    WHILE state.leaves IS NOT NULL LOOP
+        CALL syncfeed.commit_if_online();
+        PERFORM pg_catalog.pg_sleep(state.pause);
+        state := syncfeed.backfill_batch(tbl, sources, batch_size, syncfeed.can_commit(), state);
+    END LOOP;
+    CALL syncfeed.commit_if_online();
+END $$;
+
+CREATE PROCEDURE @extschema@.sync_track_time(
+    tbl regclass, stamp name = 'synced_at', backfill_from name[] = NULL, batch_size int = 10000)
+LANGUAGE plpgsql AS $$
+DECLARE
+    options pg_catalog.jsonb;
+    sources pg_catalog.text[];
+BEGIN
+    CALL syncfeed.begin_work(tbl);
+    options := syncfeed.time_options(tbl, stamp, batch_size);
+    sources := syncfeed.require_columns(tbl, COALESCE(backfill_from, '{}'), '{pg_catalog.timestamptz,pg_catalog.timestamp,pg_catalog.date}');
+    PERFORM syncfeed.refuse_generated(tbl, sources, false);
+    IF syncfeed.section_differs(tbl, 'time', options) THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.start_time(tbl, options);
+        CALL syncfeed.commit_if_online();
+    END IF;
+    IF syncfeed.section_differs(tbl, 'time', '{"ready": true}') THEN
+        CALL syncfeed.backfill_all(tbl, sources, batch_size);
+    END IF;
+    CALL syncfeed.ensure_index(tbl, syncfeed.time_index_columns(tbl), 'sync_time_idx');
+    PERFORM syncfeed.save(tbl, pg_catalog.jsonb_build_object('time', pg_catalog.jsonb_set(syncfeed.section(tbl, 'time'), '{ready}', 'true')));
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_track_time IS 'keeps a server-stamped timestamp column for clients that filter on one';
+
+CREATE PROCEDURE @extschema@.sync_untrack_time(tbl regclass) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL syncfeed.begin_work(tbl);
+    IF syncfeed.section(tbl, 'time') IS NOT NULL THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx'));
+        PERFORM syncfeed.save(tbl, '{"time": null}');
+    END IF;
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_untrack_time IS 'stops stamping a table''s timestamp column, and leaves the column';

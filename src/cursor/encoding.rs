@@ -1,0 +1,99 @@
+//! A cursor as text: URL-safe base64 of a format byte, the postcard encoding, and a CRC-32 of both.
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+
+use crate::Cursor;
+
+pub const FORMAT: u8 = 1;
+
+/// In characters. It leaves room for the most compressible key that fits an index entry.
+pub const MAX_LENGTH: usize = 2 * 1024 * 1024;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DecodeError {
+    TooLong,
+    Damaged,
+    UnknownFormat(u8),
+}
+
+pub fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc32fast::hash(bytes).to_le_bytes()
+}
+
+/// Turns a format byte and its contents into a cursor's text.
+pub fn wrap(mut bytes: Vec<u8>) -> String {
+    bytes.extend(checksum(&bytes));
+    URL_SAFE_NO_PAD.encode(bytes)
+}
+
+/// The format byte and contents of a cursor whose checksum holds.
+pub fn unwrap(text: &str) -> Result<Vec<u8>, DecodeError> {
+    if text.len() > MAX_LENGTH {
+        return Err(DecodeError::TooLong);
+    }
+    let mut bytes = URL_SAFE_NO_PAD.decode(text).map_err(|_| DecodeError::Damaged)?;
+    let (signed, _) = bytes
+        .split_last_chunk()
+        .filter(|(signed, sum)| checksum(signed) == **sum)
+        .ok_or(DecodeError::Damaged)?;
+    bytes.truncate(signed.len());
+    Ok(bytes)
+}
+
+impl Cursor {
+    /// `None` past `MAX_LENGTH`.
+    pub fn encode(&self) -> Option<String> {
+        let mut bytes = Vec::with_capacity(128);
+        bytes.push(FORMAT);
+        let text = wrap(postcard::to_extend(self, bytes).ok()?);
+        (text.len() <= MAX_LENGTH).then_some(text)
+    }
+
+    pub fn decode(text: &str) -> Result<Self, DecodeError> {
+        use DecodeError::{Damaged, UnknownFormat};
+        let signed = unwrap(text)?;
+        let (&format, contents) = signed.split_first().ok_or(Damaged)?;
+        if format != FORMAT {
+            return Err(UnknownFormat(format));
+        }
+        match postcard::take_from_bytes::<Self>(contents) {
+            Ok((cursor, [])) if cursor.is_well_formed() => Ok(cursor),
+            _ => Err(Damaged),
+        }
+    }
+
+    fn is_well_formed(&self) -> bool {
+        self.from.is_well_formed()
+            && self.round.as_ref().is_none_or(|round| round.to.is_well_formed())
+    }
+}
+
+/// An ascending list as the steps between its items: a byte each for neighbouring ids, and a list
+/// that is out of order cannot be written down.
+pub(crate) mod ascending {
+    use serde::{Deserialize, Deserializer, Serializer, de, ser};
+
+    pub fn serialize<T: Copy + Into<i64>, S: Serializer>(
+        items: &[T],
+        serializer: S,
+    ) -> Result<S::Ok, S::Error> {
+        let mut previous = -1i128;
+        let steps = items.iter().map(|&item| {
+            let item = i128::from(item.into());
+            u64::try_from(item - std::mem::replace(&mut previous, item) - 1)
+        });
+        serializer.collect_seq(steps.collect::<Result<Vec<_>, _>>().map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'de, T: TryFrom<i128>, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Vec<T>, D::Error> {
+        let mut item = -1i128;
+        let items = Vec::<u64>::deserialize(deserializer)?.into_iter().map(|step| {
+            item += i128::from(step) + 1;
+            T::try_from(item).map_err(|_| de::Error::custom("id out of range"))
+        });
+        items.collect()
+    }
+}

@@ -1,0 +1,243 @@
+//! Every error that the library raises, with its SQLSTATE, detail and hint.
+
+use syncfeed_cursor::{DecodeError, MAX_LENGTH};
+
+use crate::pg::Failure;
+use crate::pg::SqlState::*;
+
+/// Something wrong with a tracked table, in the words of `sync_check`.
+#[derive(Debug, Clone)]
+pub struct Fault {
+    pub problem: String,
+    pub hint: String,
+}
+
+impl Fault {
+    pub fn new(problem: impl Into<String>, hint: impl Into<String>) -> Self {
+        Self { problem: problem.into(), hint: hint.into() }
+    }
+
+    pub fn raise(&self, table: &str) -> ! {
+        Failure::new(
+            ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+            format!("table \"{table}\" cannot be synced: {}", self.problem),
+        )
+        .hint(&self.hint)
+        .raise()
+    }
+}
+
+/// Defines `fn name(arguments) -> !` for each `name(arguments): SQLSTATE, message, hint;`.
+macro_rules! errors {
+    ($($name:ident($($argument:ident: $type:ty),*): $state:ident, $message:literal, $hint:literal;)*) => {$(
+        #[cold]
+        pub fn $name($($argument: $type),*) -> ! {
+            Failure::new($state, format!($message)).hint(format!($hint)).raise()
+        }
+    )*};
+}
+
+// Arguments
+errors! {
+    null_argument(name: &str): ERRCODE_NULL_VALUE_NOT_ALLOWED,
+        "argument \"{name}\" must not be null", "Pass a value for it.";
+    nul_in_text(): ERRCODE_UNTRANSLATABLE_CHARACTER,
+        "text must not contain the character U+0000", "Postgres cannot store it; remove it, or use bytea.";
+    bad_page_size(size: i64, most: i64): ERRCODE_INVALID_PARAMETER_VALUE,
+        "page_size {size} is out of range", "Pass a page_size from 1 to {most}.";
+    no_tables_named(): ERRCODE_INVALID_PARAMETER_VALUE,
+        "argument \"tables\" is an empty array", "Name at least one table, or pass NULL for all of the feed's.";
+    negative_row_id(row_id: i64): ERRCODE_INVALID_PARAMETER_VALUE,
+        "row_id {row_id} is negative", "Pass the id of the last message read, or 0 for none.";
+    negative_margin(): ERRCODE_INVALID_PARAMETER_VALUE,
+        "margin must not be negative", "Pass the longest time that a write transaction stays open.";
+    value_too_large(): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "the JSON of a row or a page exceeds 1 GB", "Lower syncfeed.max_page_bytes, or stop publishing the large column.";
+    unordered_type(name: &str): ERRCODE_DATATYPE_MISMATCH,
+        "type {name} has no ordering", "Use a column whose type has a default btree operator class.";
+}
+
+// Cursors
+errors! {
+    cursor_of_another_feed(feed: &str): ERRCODE_INVALID_PARAMETER_VALUE,
+        "the cursor is not one of feed \"{feed}\"", "Keep one cursor for each feed, or pass NULL to start again.";
+    cursor_of_another_user(): ERRCODE_INVALID_PARAMETER_VALUE,
+        "the cursor belongs to another user", "Keep one cursor for each user, or pass NULL to start again.";
+    cursor_too_long(): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "the next cursor would be longer than {MAX_LENGTH} characters", "Use another page_size, or shorten the table's keys.";
+    standby_behind(): ERRCODE_T_R_SERIALIZATION_FAILURE,
+        "this standby is behind the cursor", "Try again with the same cursor, here or on the primary.";
+    rewritten_since_snapshot(table: &str): ERRCODE_T_R_SERIALIZATION_FAILURE,
+        "table \"{table}\" was rewritten after this transaction took its snapshot", "Try again in a new transaction.";
+}
+
+// Tables and feeds
+errors! {
+    empty_feed(feed: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "feed \"{feed}\" has no tables", "Feed names are case-sensitive. Add a table with CALL sync_track(), and see sync_tables.";
+    not_tracked(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" is not tracked", "Run CALL sync_track() on it first.";
+    not_in_feed(table: &str, feed: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" is not tracked in feed \"{feed}\"", "The view sync_tables lists each table's name and feed.";
+    not_ready(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" is not ready: sync_track has not finished", "Wait for it, or if it was interrupted, run the same CALL again.";
+    feed_is_full(feed: &str, most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "feed \"{feed}\" already has {most} tables", "Put this table in another feed, with feed => 'name'.";
+    bad_config(reason: &str): ERRCODE_INVALID_PARAMETER_VALUE,
+        "invalid pg_syncfeed configuration: {reason}", "Change the configuration only through the sync_ procedures.";
+    column_in_use(table: &str, column: &str, cure: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+        "cannot drop column \"{column}\" of table \"{table}\" because pg_syncfeed needs it", "Run CALL {cure} first.";
+    must_stay_logged(table: &str): ERRCODE_WRONG_OBJECT_TYPE,
+        "tracked table \"{table}\" must stay permanent, with no unlogged or foreign partition", "Run CALL sync_untrack() first.";
+}
+
+// Access
+errors! {
+    may_not_read(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "permission denied for table \"{table}\"",
+        "Grant USAGE on its schema, and SELECT on the table or on its published, owner, soft-delete and sync_version columns.";
+    may_not_write(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "permission denied for table \"{table}\"", "Grant INSERT, UPDATE and DELETE on it.";
+    may_read_no_table(feed: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "permission denied for every table of feed \"{feed}\"", "Grant SELECT on the tables that this role should sync.";
+    may_not_execute(function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "permission denied for function {function}", "Grant EXECUTE on it to this role.";
+    not_table_owner(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "must be owner of table \"{table}\"", "Run this as the table's owner.";
+    not_extension_owner(): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "must be owner of extension pg_syncfeed", "Run this as the extension's owner, or name a table of your own.";
+    no_identity(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" has row-level security, and no identity function is set",
+        "Run CALL sync_set_identity() with a function that returns the current user's id.";
+    not_current_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "user_id is not the current user's id", "Under row-level security, pass what the identity function returns.";
+    everyone_under_policies(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" goes to everyone but has row-level security", "Track it with an owner, or disable row-level security on it.";
+    missing_function(name: &str, cure: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "function {name} no longer exists", "Create it again, or name another with CALL {cure}.";
+    refused_by_policy(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "a policy of table \"{table}\" does not allow this write", "Check the table's row-level security policies.";
+}
+
+// Watermarks
+errors! {
+    no_watermarks(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "no table keeps read watermarks", "Run CALL sync_track_reads() first.";
+    no_watermark(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" keeps no read watermark", "Run CALL sync_track_reads() on it first.";
+    no_unread_flag(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" has no unread flag", "Run CALL sync_track_reads() with unread_flag => 'column'.";
+    no_messages(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" has no messages table", "Run CALL sync_track_unread() first.";
+    unknown_peer(table: &str, peer: &str): ERRCODE_NO_DATA_FOUND,
+        "the user has no peer \"{peer}\" in table \"{table}\"", "Insert the peer's row first.";
+}
+
+// Pushes
+errors! {
+    too_many_changes(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "a push takes at most {most} changes", "Send them in several calls.";
+    malformed_push(problem: &str): ERRCODE_INVALID_PARAMETER_VALUE,
+        "{problem}", "Send an array of {{\"table\", \"op\", \"key\", \"data\"}}, where op is \"upsert\" or \"delete\".";
+    unknown_column(table: &str): ERRCODE_UNDEFINED_COLUMN,
+        "table \"{table}\" has no such column", "Names are case-sensitive; the table's reset row lists them.";
+    unpublished_column(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "table \"{table}\" does not publish this column", "Leave it out.";
+    wrong_json_type(found: &str, wanted: &str): ERRCODE_INVALID_TEXT_REPRESENTATION,
+        "{found} is not a value of type {wanted}", "Send values as the feed gives them.";
+    read_only_table(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "table \"{table}\" goes to everyone, and takes no pushes", "Write it with SQL on the server.";
+    row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "the row is not this user's", "A push writes only the rows that user_id owns.";
+}
+
+// Online work, and misuse of the private schema
+errors! {
+    no_worker_slot(): ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
+        "no background worker slot is free for the index build",
+        "Run the same CALL again later, raise max_worker_processes, or run it inside a transaction block, where it blocks writes.";
+    worker_vanished(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "the index build's worker ended before it finished", "See the server log, then run the same CALL again.";
+    cannot_commit(): ERRCODE_INVALID_TRANSACTION_TERMINATION,
+        "an online index build cannot run inside a transaction block", "Use the sync_ procedures.";
+    misused_trigger(): ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED,
+        "a pg_syncfeed trigger function was not fired as it must be", "Let CALL sync_track() create the triggers.";
+    no_randomness(): ERRCODE_INTERNAL_ERROR,
+        "could not generate random bytes", "Check the server's source of randomness.";
+    mismatched_install(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "pg_syncfeed found an object that is not as it expects", "Run ALTER EXTENSION pg_syncfeed UPDATE, then SELECT * FROM sync_check().";
+}
+
+pub fn bad_cursor(reason: DecodeError) -> ! {
+    let detail = match reason {
+        DecodeError::TooLong => format!("It is longer than {MAX_LENGTH} characters."),
+        DecodeError::Damaged => "It was cut short or changed.".to_owned(),
+        DecodeError::UnknownFormat(format) => {
+            format!("Its format, {format}, is newer than this version of pg_syncfeed.")
+        }
+    };
+    Failure::new(ERRCODE_INVALID_PARAMETER_VALUE, "the cursor is damaged")
+        .detail(detail)
+        .hint("Pass a cursor exactly as it was given, or NULL to start again.")
+        .raise()
+}
+
+/// Whether a type's input function refused its text, as opposed to being cancelled or out of memory.
+pub fn is_bad_value(failure: &Failure) -> bool {
+    let not_the_value = [
+        ERRCODE_QUERY_CANCELED,
+        ERRCODE_OUT_OF_MEMORY,
+        ERRCODE_T_R_DEADLOCK_DETECTED,
+        ERRCODE_LOCK_NOT_AVAILABLE,
+    ];
+    !not_the_value.into_iter().any(|state| failure.is_in_class_of(state))
+}
+
+pub fn unconvertible(failure: Failure, argument: &str, type_name: &str) -> ! {
+    if !is_bad_value(&failure) {
+        failure.raise();
+    }
+    Failure::new(
+        ERRCODE_INVALID_TEXT_REPRESENTATION,
+        format!("{argument} is not a valid {type_name}"),
+    )
+    .detail(format!("Postgres says: {}.", failure.message))
+    .hint(format!("Pass a {argument} that its column can hold."))
+    .raise()
+}
+
+pub fn index_build_failed(failure: Failure) -> ! {
+    failure
+        .hint("The table is still writable. Remove the cause, then run the same CALL again.")
+        .raise()
+}
+
+/// Names the change, counted from 1, that an error is about. The words of an application's own
+/// error stay as they are.
+pub fn in_change(mut failure: Failure, index: usize, field: Option<&str>) -> ! {
+    let place = field.map_or(format!("change {}", index + 1), |field| {
+        format!("change {}, field \"{field}\"", index + 1)
+    });
+    let ours = [
+        ERRCODE_DATA_EXCEPTION,
+        ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
+        ERRCODE_INSUFFICIENT_PRIVILEGE,
+    ];
+    if field.is_some() || ours.into_iter().any(|state| failure.is_in_class_of(state)) {
+        failure.message = format!("{place}: {}", failure.message);
+        failure.hint.get_or_insert_with(|| {
+            "Nothing was written. Correct or drop this change, and push again.".to_owned()
+        });
+    } else {
+        failure.detail.get_or_insert_with(|| format!("It happened at {place} of the push."));
+    }
+    failure.raise()
+}
+
+pub fn notice_reset(table: &str, reason: &str) {
+    Failure::new(
+        ERRCODE_SUCCESSFUL_COMPLETION,
+        format!("table \"{table}\" is reset, so devices will download it again: {reason}"),
+    )
+    .notice();
+}

@@ -1,0 +1,40 @@
+//! `sync_describe_cursor`: what a cursor says, for whoever debugs a client.
+
+use serde_json::{Value as Json, json};
+use syncfeed_cursor::{FORMAT, Frontier, Position, TableId};
+
+use super::origin;
+use crate::pg::{Call, Reply, Value, wal};
+use crate::tracking::Registry;
+
+pub fn describe_cursor(call: &Call) -> Reply {
+    let (cursor, registry) =
+        (super::decode(&call.required(0, "cursor").as_str()), Registry::current());
+    let standing = origin::standing(&cursor, &registry, wal::position());
+    let name = |&table: &TableId| {
+        let entry = registry.entry(table.into()).filter(|_| standing != origin::Standing::Foreign);
+        entry.map_or(json!(table), |entry| json!(entry.label))
+    };
+    let names = |tables: &[TableId]| tables.iter().map(name).collect::<Json>();
+    let frontier =
+        |frontier: &Frontier| json!({"bound": frontier.bound(), "open": frontier.open()});
+    let round = cursor.round.as_ref().map(|round| {
+        let (table, position) = round.position.as_ref().map(|(table, position)| (name(table), position)).unzip();
+        let step = position.map(|position| match position {
+            Position::Tombstones { .. } => "deletes",
+            Position::Rows { full: false, .. } => "upserts",
+            Position::Rows { full: true, .. } => "full pass",
+        });
+        json!({"to": frontier(&round.to), "finished": names(&round.finished), "table": table, "step": step})
+    });
+    let description = json!({
+        "format": FORMAT,
+        "standing": standing,
+        "timeline": cursor.origin.timeline,
+        "lsn": format!("{:X}/{:X}", cursor.origin.lsn >> 32, cursor.origin.lsn as u32),
+        "from": frontier(&cursor.from),
+        "tables": names(&cursor.covered),
+        "round": round,
+    });
+    Value::json(description.to_string().as_bytes()).into()
+}

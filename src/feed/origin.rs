@@ -1,0 +1,68 @@
+//! Whether a cursor's versions mean here what they meant where it was issued.
+
+use std::cell::RefCell;
+
+use serde::Serialize;
+use syncfeed_cursor::{Cursor, Origin};
+
+use crate::pg::Snapshot;
+use crate::pg::wal::{self, Timeline, WalPosition};
+use crate::tracking::Registry;
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Standing {
+    Honoured,
+    /// This standby has yet to replay what the cursor has seen.
+    Ahead,
+    /// It has seen commits that this database never had, or has lost.
+    Foreign,
+}
+
+thread_local! {
+    static TIMELINES: RefCell<Vec<Timeline>> = const { RefCell::new(Vec::new()) };
+}
+
+fn find_timeline(here: WalPosition, wanted: u32) -> Option<Timeline> {
+    if TIMELINES
+        .with_borrow(|known| known.first().is_none_or(|newest| newest.timeline != here.timeline))
+    {
+        TIMELINES.set(wal::history(here.timeline));
+    }
+    TIMELINES.with_borrow(|known| known.iter().find(|entry| entry.timeline == wanted).copied())
+}
+
+pub fn here(registry: &Registry, wal: WalPosition) -> Origin {
+    let timeline_start = find_timeline(wal, wal.timeline).map_or(0, |entry| entry.begin);
+    Origin {
+        database: registry.database_id.to_le_bytes(),
+        timeline: wal.timeline,
+        timeline_start,
+        lsn: wal.lsn,
+    }
+}
+
+pub fn standing(cursor: &Cursor, registry: &Registry, wal: WalPosition) -> Standing {
+    let origin = cursor.origin;
+    let not_reached = if wal.on_standby { Standing::Ahead } else { Standing::Foreign };
+    if origin.database != registry.database_id.to_le_bytes() {
+        return Standing::Foreign;
+    }
+    if origin.timeline > wal.timeline {
+        return not_reached;
+    }
+    let Some(timeline) =
+        find_timeline(wal, origin.timeline).filter(|entry| entry.begin == origin.timeline_start)
+    else {
+        return Standing::Foreign;
+    };
+    let bound =
+        cursor.round.iter().map(|round| round.to.bound()).fold(cursor.from.bound(), i64::max);
+    if origin.timeline < wal.timeline && origin.lsn > timeline.end {
+        Standing::Foreign
+    } else if origin.lsn > wal.lsn || (!wal.on_standby && bound > Snapshot::next_transaction()) {
+        not_reached
+    } else {
+        Standing::Honoured
+    }
+}

@@ -1,0 +1,109 @@
+//! A page as the rows of `sync_changes_since`, or as the document of `sync_pull`.
+
+use super::Ending;
+use super::page::{Json, Op, Sink};
+use crate::pg::{Reply, ResultSet, TextBuffer, Value, json};
+use crate::tracking::Table;
+
+/// It holds one row back, because only the last has the cursor.
+pub struct Rows<'call> {
+    result: ResultSet<'call>,
+    table: TextBuffer,
+    op: TextBuffer,
+    held: Json,
+}
+
+impl<'call> Rows<'call> {
+    pub fn new(result: ResultSet<'call>) -> Self {
+        Self {
+            result,
+            table: TextBuffer::default(),
+            op: TextBuffer::default(),
+            held: Json::default(),
+        }
+    }
+
+    fn is_holding(&self) -> bool {
+        !self.op.bytes().is_empty()
+    }
+
+    #[inline]
+    fn release(&mut self, cursor: Option<Value>, has_more: bool) {
+        let Self { result, table, op, held } = self;
+        result.push([
+            table.as_text(),
+            op.as_text(),
+            held.key.as_json(),
+            held.data.as_json(),
+            cursor,
+            Some(Value::bool(has_more)),
+        ]);
+    }
+
+    pub fn finish(mut self, ending: &Ending) {
+        if let Some(cursor) = &ending.cursor {
+            if !self.is_holding() {
+                self.op.set("progress");
+            }
+            self.release(Some(Value::text(cursor)), ending.has_more);
+        }
+    }
+}
+
+impl Sink for Rows<'_> {
+    fn accept(&mut self, table: &Table, op: Op, json: &mut Json) {
+        if self.is_holding() {
+            self.release(None, true);
+        }
+        self.table.set(table.name());
+        self.op.set(op.name());
+        std::mem::swap(&mut self.held, json);
+    }
+}
+
+pub struct Document(Vec<u8>);
+
+impl Document {
+    pub fn new() -> Self {
+        let mut text = Vec::with_capacity(256);
+        text.extend(b"{\"changes\":[");
+        Self(text)
+    }
+
+    pub fn finish(mut self, cursor: &str, has_more: bool) -> Reply {
+        self.0.extend(b"],\"cursor\":");
+        json::write_string(&mut self.0, cursor.as_bytes());
+        self.0.extend_from_slice(if has_more {
+            b",\"has_more\":true}"
+        } else {
+            b",\"has_more\":false}"
+        });
+        Value::json(&self.0).into()
+    }
+}
+
+impl Sink for Document {
+    /// Postgres holds three copies of a document while it sends it, and those must leave some room
+    /// within three times the setting.
+    fn byte_limit(setting: isize) -> isize {
+        setting - setting / 16
+    }
+
+    fn accept(&mut self, table: &Table, op: Op, json: &mut Json) {
+        let out = &mut self.0;
+        if !out.ends_with(b"[") {
+            out.push(b',');
+        }
+        out.extend(b"{\"table\":");
+        json::write_string(out, table.name().as_bytes());
+        out.extend(b",\"op\":\"");
+        out.extend(op.name().as_bytes());
+        for (label, value) in
+            [(b"\",\"key\":".as_slice(), json.key.bytes()), (b",\"data\":", json.data.bytes())]
+        {
+            out.extend_from_slice(label);
+            out.extend_from_slice(if value.is_empty() { b"null" } else { value });
+        }
+        out.push(b'}');
+    }
+}

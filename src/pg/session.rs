@@ -1,0 +1,202 @@
+//! The running transaction and its connection.
+
+use std::cell::OnceCell;
+
+use pgrx::pg_sys;
+
+use super::{Failure, Oid, c_string, catch, missing, unwinding};
+
+/// The longest payload that NOTIFY takes.
+pub const MAX_PAYLOAD_BYTES: usize = 7999;
+
+#[inline]
+pub fn check_interrupts() {
+    pgrx::check_for_interrupts!();
+}
+
+/// The 64-bit id of the top-level transaction, which gets one if it has none.
+#[inline]
+pub fn transaction_id() -> i64 {
+    // SAFETY: we are in a transaction.
+    unsafe { pg_sys::GetTopFullTransactionId() }.value as i64
+}
+
+pub fn transaction_id_if_any() -> Option<i64> {
+    // SAFETY: we are in a transaction.
+    Some(unsafe { pg_sys::GetTopFullTransactionIdIfAny() }.value as i64).filter(|&id| id != 0)
+}
+
+pub fn command_id() -> u32 {
+    // SAFETY: it reads a variable.
+    unsafe { pg_sys::GetCurrentCommandId(false) }
+}
+
+/// Makes what this transaction has written visible to itself, and its caches.
+pub fn next_command() {
+    // SAFETY: we are in a transaction.
+    unsafe { pg_sys::CommandCounterIncrement() }
+}
+
+pub fn database() -> Oid {
+    // SAFETY: a plain variable.
+    unsafe { pg_sys::MyDatabaseId }
+}
+
+/// The clock, in Postgres's microseconds.
+pub fn now() -> i64 {
+    // SAFETY: it reads the clock.
+    unsafe { pg_sys::GetCurrentTimestamp() }
+}
+
+pub fn is_replication_worker() -> bool {
+    // SAFETY: it reads a variable.
+    unsafe { pg_sys::IsLogicalWorker() }
+}
+
+pub fn is_in_foreign_key_action() -> bool {
+    // SAFETY: it reads a flag, which only the triggers of foreign keys set.
+    unsafe { pg_sys::InNoForceRLSOperation() }
+}
+
+/// Whether the PL/pgSQL procedure that calls us may COMMIT.
+pub fn caller_can_commit() -> bool {
+    // SAFETY: both read variables.
+    unsafe { pg_sys::SPI_inside_nonatomic_context() && !pg_sys::IsSubTransaction() }
+}
+
+/// Ends the backend if its client has gone, which Postgres would only notice on its next write.
+pub fn check_connection() {
+    // SAFETY: the socket is polled only where there is one, and the flags are what Postgres sets itself.
+    unsafe {
+        if !pg_sys::MyProcPort.is_null() && !missing::pq_check_connection() {
+            pg_sys::ClientConnectionLost = 1;
+            pg_sys::InterruptPending = 1;
+        }
+    }
+    check_interrupts();
+}
+
+pub fn notify(channel: &str, payload: &str) {
+    let (channel, payload) = (c_string(channel), c_string(payload));
+    // SAFETY: it copies both.
+    unsafe { missing::Async_Notify(channel.as_ptr(), payload.as_ptr()) }
+}
+
+pub fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    // SAFETY: it fills N bytes.
+    if !unsafe { pg_sys::pg_strong_random(bytes.as_mut_ptr().cast(), N) } {
+        crate::error::no_randomness();
+    }
+    bytes
+}
+
+/// Runs `work`, and undoes it if it fails.
+pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    // SAFETY: the sequence that PL/pgSQL uses for an exception block.
+    unsafe {
+        let (memory, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::CurrentMemoryContext = memory;
+        let outcome = catch(work);
+        if outcome.is_ok() {
+            pg_sys::ReleaseCurrentSubTransaction()
+        } else {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction()
+        }
+        (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, resources);
+        outcome
+    }
+}
+
+/// A lock of our own on a table. It outlasts a COMMIT, and unlike an advisory lock an error releases it.
+pub struct Claim(pg_sys::LOCKTAG);
+
+impl Claim {
+    pub fn on(table: Oid) -> Self {
+        Self(pg_sys::LOCKTAG {
+            locktag_field1: database().to_u32(),
+            locktag_field2: pg_sys::ExtensionRelationId.to_u32(),
+            locktag_field3: table.to_u32(),
+            locktag_field4: 1,
+            locktag_type: pg_sys::LockTagType::LOCKTAG_OBJECT as u8,
+            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+        })
+    }
+
+    /// An online run holds it alone, until `release`. Transaction blocks share it, until they end.
+    pub fn try_take(&self, online: bool) -> bool {
+        let mode = if online { pg_sys::ExclusiveLock } else { pg_sys::ShareLock };
+        // SAFETY: a well-formed tag.
+        unsafe {
+            pg_sys::LockAcquire(&self.0, mode as i32, online, true)
+                != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+        }
+    }
+
+    pub fn release(&self) {
+        // SAFETY: it only warns if the lock is not held.
+        unsafe { pg_sys::LockRelease(&self.0, pg_sys::ExclusiveLock as i32, true) };
+    }
+}
+
+/// Memory for one step of a long loop.
+#[derive(Default)]
+pub struct Scratch(OnceCell<pg_sys::MemoryContext>);
+
+impl Scratch {
+    /// Frees what `work` allocates in Postgres's memory, so it must return none of it.
+    #[inline]
+    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the context is a child of the caller's, and so goes with it after an error.
+        unsafe {
+            let outer = pg_sys::CurrentMemoryContext;
+            let memory = *self.0.get_or_init(|| {
+                let (first, most) = (
+                    pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize,
+                    pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize,
+                );
+                pg_sys::AllocSetContextCreateInternal(
+                    outer,
+                    c"pg_syncfeed scratch".as_ptr(),
+                    0,
+                    first,
+                    most,
+                )
+            });
+            pg_sys::CurrentMemoryContext = memory;
+            let result = work();
+            pg_sys::CurrentMemoryContext = outer;
+            if !(*memory).isReset || !(*memory).firstchild.is_null() {
+                pg_sys::MemoryContextReset(memory);
+            }
+            result
+        }
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(&memory) = self.0.get().filter(|_| !unwinding()) {
+            // SAFETY: ours, and no longer current.
+            unsafe { pg_sys::MemoryContextDelete(memory) }
+        }
+    }
+}
+
+/// Makes a misspelt setting with this prefix an error.
+pub fn reserve_setting_prefix(prefix: &std::ffi::CStr) {
+    // SAFETY: it copies the name.
+    unsafe { pg_sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
+}
+
+/// Raises on a standby, and in a read-only transaction. Writes below the executor must ask.
+pub fn require_writable(what: &str) {
+    // SAFETY: it only formats the name into its error.
+    unsafe { pg_sys::PreventCommandIfReadOnly(c_string(what).as_ptr()) }
+}
+
+pub fn is_read_only() -> bool {
+    // SAFETY: a plain variable.
+    unsafe { pg_sys::XactReadOnly }
+}

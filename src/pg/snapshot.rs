@@ -1,0 +1,88 @@
+//! Snapshots, and the transaction ids in them.
+
+use pgrx::pg_sys;
+
+use super::unwinding;
+
+/// A registered snapshot.
+pub struct Snapshot(pub(super) pg_sys::Snapshot);
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        if !unwinding() {
+            // SAFETY: registered by us, and released once.
+            unsafe { pg_sys::UnregisterSnapshot(self.0) }
+        }
+    }
+}
+
+impl Snapshot {
+    /// What a statement that starts now would see.
+    pub fn take() -> Self {
+        // SAFETY: we are in a transaction.
+        unsafe {
+            pg_sys::CommandCounterIncrement();
+            Self(pg_sys::RegisterSnapshot(pg_sys::GetTransactionSnapshot()))
+        }
+    }
+
+    /// All that has been committed, whatever the isolation level.
+    pub fn latest() -> Self {
+        // SAFETY: we are in a transaction.
+        Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot()) })
+    }
+
+    /// This snapshot, less the transaction's own writes from `command` on.
+    pub fn before(&self, command: u32) -> Self {
+        // SAFETY: the pushed copy is ours alone, and registering it keeps it past the pop.
+        unsafe {
+            pg_sys::PushCopiedSnapshot(self.0);
+            let copy = Self(pg_sys::RegisterSnapshot(pg_sys::GetActiveSnapshot()));
+            pg_sys::PopActiveSnapshot();
+            (*copy.0).curcid = command;
+            copy
+        }
+    }
+
+    /// Whether the transaction keeps one snapshot throughout.
+    pub fn is_fixed() -> bool {
+        // SAFETY: a plain variable.
+        unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
+    }
+
+    /// The next 64-bit transaction id to be assigned.
+    pub fn next_transaction() -> i64 {
+        // SAFETY: it reads shared memory under its own lock.
+        unsafe { pg_sys::ReadNextFullTransactionId() }.value as i64
+    }
+
+    /// The first 64-bit id that it does not see, and the lower ones that were still open.
+    pub fn bound_and_open(&self) -> (i64, Vec<i64>) {
+        let next = Self::next_transaction();
+        let widen = |id: &pg_sys::TransactionId| {
+            next - i64::from((next as u32).wrapping_sub(id.into_inner()))
+        };
+        // SAFETY: a registered MVCC snapshot, whose arrays have these lengths.
+        unsafe {
+            let snapshot = &*self.0;
+            // A standby cannot tell transactions from subtransactions, and lists all as the latter.
+            // An overflow drops only true subtransactions, whose ids are never versions.
+            let (ids, count) = if snapshot.takenDuringRecovery {
+                (snapshot.subxip, snapshot.subxcnt as usize)
+            } else {
+                (snapshot.xip, snapshot.xcnt as usize)
+            };
+            (widen(&snapshot.xmax), (0..count).map(|i| widen(&*ids.add(i))).collect())
+        }
+    }
+
+    /// Runs `work` with this as the snapshot of read-only queries.
+    pub fn while_active<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: popped below, or by the abort.
+        unsafe { pg_sys::PushActiveSnapshot(self.0) };
+        let result = work();
+        // SAFETY: pushed above.
+        unsafe { pg_sys::PopActiveSnapshot() };
+        result
+    }
+}

@@ -1,0 +1,70 @@
+//! Where this server stands in the write-ahead log, and how it came there.
+
+use pgrx::pg_sys;
+
+pub use super::missing::TimeLineHistoryEntry as Timeline;
+use super::{cells, missing};
+
+#[derive(Debug, Clone, Copy)]
+pub struct WalPosition {
+    pub timeline: u32,
+    /// The end of the last record that was written, or that replay has reached.
+    pub lsn: u64,
+    pub on_standby: bool,
+}
+
+const SEGMENT_HEADER: u64 = size_of::<pg_sys::XLogLongPageHeaderData>() as u64;
+const PAGE_HEADER: u64 = size_of::<pg_sys::XLogPageHeaderData>() as u64;
+
+pub fn position() -> WalPosition {
+    // SAFETY: each reads shared memory, and is called in the state that it is meant for.
+    unsafe {
+        if pg_sys::RecoveryInProgress() {
+            // The record being replayed counts: a snapshot can see its commit before replay moves on.
+            let mut timeline = 0;
+            let lsn = pg_sys::GetCurrentReplayRecPtr(&mut timeline);
+            return WalPosition { timeline, lsn, on_standby: true };
+        }
+        // At a boundary the insert position lies past a page header that nobody has written yet.
+        let insert = pg_sys::GetXLogInsertRecPtr();
+        let header = if insert % pg_sys::wal_segment_size as u64 == SEGMENT_HEADER {
+            SEGMENT_HEADER
+        } else if insert % u64::from(pg_sys::XLOG_BLCKSZ) == PAGE_HEADER {
+            PAGE_HEADER
+        } else {
+            0
+        };
+        WalPosition {
+            timeline: pg_sys::GetWALInsertionTimeLine(),
+            lsn: insert - header,
+            on_standby: false,
+        }
+    }
+}
+
+impl WalPosition {
+    /// Makes the log durable up to here. A standby replays only what is.
+    pub fn flush(self) {
+        if !self.on_standby {
+            // SAFETY: `position` gave the end of a record.
+            unsafe { pg_sys::XLogFlush(self.lsn) }
+        }
+    }
+}
+
+/// A timeline and its ancestors, newest first. The newest has no end.
+pub fn history(timeline: u32) -> Vec<Timeline> {
+    // SAFETY: it returns a list of such entries.
+    unsafe {
+        cells(missing::readTimeLineHistory(timeline))
+            .iter()
+            .map(|cell| *cell.ptr_value.cast::<Timeline>())
+            .collect()
+    }
+}
+
+/// Tells this cluster from all but its physical copies.
+pub fn system_identifier() -> u64 {
+    // SAFETY: it reads the control file's copy in shared memory.
+    unsafe { pg_sys::GetSystemIdentifier() }
+}

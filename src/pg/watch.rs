@@ -1,0 +1,79 @@
+//! Caches that the relcache invalidates. The callback only lowers flags; the next use rebuilds.
+
+use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
+use std::rc::Rc;
+
+use pgrx::pg_sys;
+use rustc_hash::FxHashMap;
+
+use super::{Oid, ddl};
+
+thread_local! {
+    static UNCHANGED: RefCell<FxHashMap<Oid, Rc<Cell<bool>>>> = RefCell::default();
+}
+
+unsafe extern "C-unwind" fn invalidated(_: pg_sys::Datum, relation: Oid) {
+    let relation = (relation != Oid::INVALID).then_some(relation);
+    UNCHANGED.with_borrow_mut(|flags| match relation {
+        Some(relation) => flags.remove(&relation).into_iter().for_each(|flag| flag.set(false)),
+        None => flags.drain().for_each(|(_, flag)| flag.set(false)),
+    });
+    ddl::note_change(relation);
+}
+
+/// The relations that a cached value was built from.
+#[derive(Default)]
+pub struct Watch(Vec<Rc<Cell<bool>>>);
+
+impl Watch {
+    pub fn register_callback() {
+        // SAFETY: the callback calls nothing of Postgres's, and the library is never unloaded.
+        unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), pg_sys::Datum::null()) }
+    }
+
+    /// Call it before reading the relation, so that a change in between is noticed.
+    pub fn add(&mut self, relation: Oid) {
+        self.0.push(UNCHANGED.with_borrow_mut(|flags| {
+            Rc::clone(flags.entry(relation).or_insert_with(|| Rc::new(Cell::new(true))))
+        }));
+    }
+
+    /// Also watches all that `other` does.
+    pub fn include(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    #[inline]
+    pub fn is_fresh(&self) -> bool {
+        self.0.iter().all(|flag| flag.get())
+    }
+}
+
+type Watched<T> = (Watch, Rc<T>);
+
+/// A value for each relation. It is never dropped: by process exit, Postgres cannot free a plan.
+pub struct Cache<T>(ManuallyDrop<RefCell<FxHashMap<Oid, Watched<T>>>>);
+
+impl<T> Cache<T> {
+    pub const fn new() -> Self {
+        Self(ManuallyDrop::new(RefCell::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher))))
+    }
+
+    #[inline]
+    pub fn get(&self, relation: Oid, build: impl FnOnce(&mut Watch) -> T) -> Rc<T> {
+        if let Some((_, value)) =
+            self.0.borrow().get(&relation).filter(|(watch, _)| watch.is_fresh())
+        {
+            return Rc::clone(value);
+        }
+        let stale: Vec<_> =
+            self.0.borrow_mut().extract_if(|_, (watch, _)| !watch.is_fresh()).collect();
+        drop(stale);
+        let mut watch = Watch::default();
+        let value = Rc::new(build(&mut watch));
+        let replaced = self.0.borrow_mut().insert(relation, (watch, Rc::clone(&value)));
+        drop(replaced);
+        value
+    }
+}
