@@ -1,0 +1,46 @@
+//! `make bench` and `make bench-adoption`. Arguments name the parts to run.
+
+mod adoption;
+mod chart;
+mod growth;
+mod losses;
+mod measure;
+mod reading;
+mod writing;
+
+use measure::Bench;
+
+type Part = (&'static str, fn(&mut Bench));
+
+const PARTS: [Part; 7] = [
+    ("reading", reading::run),
+    ("writing", writing::run),
+    ("watermarks", writing::watermarks),
+    ("push", writing::push),
+    ("growth", growth::run),
+    ("losses", losses::run),
+    ("mirror", reading::mirror),
+];
+
+fn main() {
+    let named: Vec<String> = std::env::args().skip(1).collect();
+    let mut bench = Bench::start();
+    println!("{}", bench.db.one("SELECT version()"));
+    if named == ["adoption"] {
+        return adoption::run(&mut bench);
+    }
+    for (name, run) in PARTS
+        .into_iter()
+        .filter(|(name, _)| named.is_empty() || named.iter().any(|part| part == name))
+    {
+        println!("\n{name}");
+        run(&mut bench);
+    }
+    if named.is_empty() {
+        std::fs::write(
+            syncfeed_tests::repository().join("docs/benchmark.svg"),
+            chart::draw(&bench.targets),
+        )
+        .unwrap();
+    }
+}

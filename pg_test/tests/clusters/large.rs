@@ -1,0 +1,91 @@
+//! Memory for statements on five million rows. These take minutes, so they run only with `SYNCFEED_LARGE` set.
+
+use std::time::Duration;
+
+use syncfeed_tests::{Cluster, Device, Session};
+
+use crate::support::{books, private_memory, required_variable};
+
+const ROWS: u64 = 5_000_000;
+const USERS: u64 = 1000;
+
+fn large_table() -> Cluster {
+    let cluster =
+        Cluster::start_with(&["autovacuum = off", "max_wal_size = 4GB", "shared_buffers = 256MB"]);
+    cluster.connect().run(&format!(
+        "{}; INSERT INTO books SELECT id, id % {USERS}, 'title' FROM generate_series(1, {ROWS}) id",
+        books::CREATE
+    ));
+    cluster
+}
+
+/// Tracks the table, and returns one user's device at rest.
+fn track(cluster: &Cluster) -> Device {
+    let mut db = cluster.connect();
+    db.run(books::TRACK);
+    let mut device = Device::new("7");
+    device.sync(&mut db);
+    device
+}
+
+/// How far the backend's private memory rises above its level before the statement.
+fn peak_growth(db: &mut Session, statement: &str) -> u64 {
+    db.run(&format!("BEGIN; {statement} WHERE id = 1; ROLLBACK"));
+    let pid = db.pid();
+    let before = private_memory(pid);
+    let mut peak = before;
+    std::thread::scope(|scope| {
+        let running = scope.spawn(|| assert_eq!(db.client.execute(statement, &[]).unwrap(), ROWS));
+        while !running.is_finished() {
+            peak = peak.max(private_memory(pid));
+            std::thread::sleep(Duration::from_millis(10));
+        }
+    });
+    let growth = peak - before;
+    println!(
+        "{statement}: {} kB more at the peak, {:.2} bytes a row",
+        growth / 1024,
+        growth as f64 / ROWS as f64
+    );
+    growth
+}
+
+#[track_caller]
+fn assert_every_row_arrives_as(op: &str, device: &mut Device, db: &mut Session) {
+    let changes = device.sync(db);
+    assert_eq!(changes.len() as u64, ROWS / USERS);
+    assert!(changes.iter().all(|change| change.op == op));
+}
+
+/// Postgres itself keeps a few bytes a row until the statement ends, for any BEFORE UPDATE trigger
+/// on a table with a key. So the measure is its own simplest trigger.
+#[test]
+fn stamping_takes_no_more_memory_than_any_update_trigger() {
+    let Some(_) = required_variable("SYNCFEED_LARGE") else { return };
+    let cluster = large_table();
+    let mut db = cluster.connect();
+    db.run(
+        "CREATE TRIGGER control BEFORE UPDATE ON books
+         FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
+    );
+    let control = peak_growth(&mut db, "UPDATE books SET title = 'not tracked'");
+    db.run("DROP TRIGGER control ON books");
+
+    let mut device = track(&cluster);
+    let mut db = cluster.connect();
+    let growth = peak_growth(&mut db, "UPDATE books SET title = 'tracked'");
+    assert!(growth < control + ROWS, "stamping took more than a byte a row");
+    assert_every_row_arrives_as("upsert", &mut device, &mut db);
+}
+
+#[test]
+fn a_delete_takes_little_more_memory_than_its_trigger_queue() {
+    let Some(_) = required_variable("SYNCFEED_LARGE") else { return };
+    let cluster = large_table();
+    let mut device = track(&cluster);
+    let mut db = cluster.connect();
+    let growth = peak_growth(&mut db, "DELETE FROM books");
+    // Postgres keeps 12 bytes for each row that has an AFTER trigger to fire.
+    assert!(growth < 16 * ROWS, "the backend grew by more than 16 bytes a row");
+    assert_every_row_arrives_as("delete", &mut device, &mut db);
+}

@@ -1,0 +1,19 @@
+//! What becomes of a device when something happens to the whole cluster: it carries on or it is reset.
+
+mod crash;
+mod dump;
+mod epoch;
+mod failover;
+mod large;
+mod logical;
+mod memory;
+mod pgbouncer;
+mod prepared;
+mod recovery;
+mod releases;
+mod restart;
+mod restored_stamps;
+mod standby;
+mod support;
+mod template;
+mod upgrade;

@@ -1,0 +1,11 @@
+//! Tracking, reading and watermarks, through real connections.
+
+mod concurrency;
+mod in_server;
+mod json;
+mod pagila;
+mod paging;
+mod random;
+mod tracking;
+mod watermarks;
+mod work;

@@ -1,0 +1,6 @@
+//! Access, schema changes, and the operator's tools.
+
+mod access;
+mod check;
+mod ddl;
+mod pruning;
