@@ -1,0 +1,22 @@
+//! Any text, and any contents under a valid checksum: decoding and using them must not panic.
+#![no_main]
+
+use syncfeed_cursor::{Cursor, FORMAT, wrap};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let _ = Cursor::decode(&String::from_utf8_lossy(bytes));
+    let Ok(cursor) = Cursor::decode(&wrap([&[FORMAT], bytes].concat())) else { return };
+    assert_eq!(Cursor::decode(&cursor.encode().unwrap()).as_ref(), Ok(&cursor));
+    let to = cursor.round.as_ref().map_or(&cursor.from, |round| &round.to);
+    let [from, to] =
+        [&cursor.from, &to.within(&cursor.from)].map(|frontier| frontier.seen_by(to.own()));
+    for versions in [to.touched().without(&from.versions), from.touched().without(&to.versions)] {
+        assert!(
+            versions
+                .spans()
+                .windows(2)
+                .all(|pair| pair[0].first <= pair[0].last && pair[0].last < pair[1].first)
+        );
+    }
+    assert!(!from.versions.contains(from.horizon()) || from.horizon() == i64::MAX);
+});
