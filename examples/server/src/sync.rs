@@ -1,0 +1,132 @@
+//! `/api/sync`: pulling, long polling and pushing.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Query, State};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use crate::App;
+use crate::auth::User;
+use crate::database::JsonText;
+use crate::error::ApiError;
+
+pub const DEFAULT_FEED: &str = "default";
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+const PULL: &str = "
+    SELECT sync_pull($1, CASE WHEN $3 IS NULL THEN $2 ELSE sync_cursor_from_time($1, $3::timestamptz, feed => $5) END,
+                     coalesce($4::int, 1000), feed => $5)::text";
+
+/// What the application answered before it had a feed. Such a client knows nothing of pages or
+/// tombstones, so it gets everything at once, soft-deleted rows included.
+const PULL_SINCE: &str = "
+    SELECT json_build_object('books', coalesce(json_agg(book ORDER BY synced_at), '[]'))::text
+    FROM (SELECT id, title, page, updated_at, status, status_at, deleted, synced_at
+          FROM books WHERE user_id = $1 AND synced_at > $2::timestamptz) book";
+
+const PUSH: &str = "
+    SELECT json_build_object('results', coalesce(json_agg(
+               json_build_object('table', table_name, 'key', key, 'outcome', outcome, 'data', data)
+               ORDER BY ordinality), '[]'))::text
+    FROM sync_push($1, $2::json, $3) WITH ORDINALITY";
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SyncQuery {
+    #[serde(deserialize_with = "unless_blank")]
+    feed: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    cursor: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    page_size: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    wait: Option<u64>,
+    #[serde(deserialize_with = "unless_blank")]
+    cursor_from_time: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    since: Option<String>,
+}
+
+/// `?wait=` means the same as no `wait` at all.
+fn unless_blank<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
+    field: D,
+) -> Result<Option<T>, D::Error> {
+    let text = String::deserialize(field)?;
+    (!text.is_empty()).then(|| text.parse().map_err(de::Error::custom)).transpose()
+}
+
+impl SyncQuery {
+    /// Another feed may have another kind of owner, so that user 7 would be reading team 7's rows.
+    fn served_feed(&self, app: &App) -> Result<&str, ApiError> {
+        let feed = self.feed.as_deref().unwrap_or(DEFAULT_FEED);
+        if app.feeds.iter().any(|served| served == feed) {
+            Ok(feed)
+        } else {
+            Err(ApiError::feed_not_served(feed))
+        }
+    }
+}
+
+pub async fn pull(
+    State(app): State<Arc<App>>,
+    user: User,
+    query: Result<Query<SyncQuery>, QueryRejection>,
+) -> Result<JsonText, ApiError> {
+    let Query(query) = query?;
+    let feed = query.served_feed(&app)?;
+    if [&query.cursor, &query.cursor_from_time, &query.since].into_iter().flatten().count() > 1 {
+        return Err(ApiError::bad_request("give only one of cursor, cursor_from_time and since"));
+    }
+    if query.since.is_some() {
+        return app.database.json(&user, PULL_SINCE, &[query.since.as_deref()]).await;
+    }
+
+    let wait = Duration::from_secs(query.wait.unwrap_or(0)).min(LONGEST_WAIT).min(user.time_left());
+    let deadline = Instant::now() + wait;
+    let cursor = query.cursor.as_deref();
+    let arguments =
+        [cursor, query.cursor_from_time.as_deref(), query.page_size.as_deref(), Some(feed)];
+    loop {
+        // Before the pull, or a commit between the pull and the wait would wake nobody.
+        let mut subscription = app.hub.subscribe(&user.id);
+        let page = app.database.json(&user, PULL, &arguments).await?;
+        if Instant::now() >= deadline || has_news(&page, cursor) {
+            return Ok(page);
+        }
+        // The deadline leads to a last pull too, for the sake of tables that do not notify.
+        let _ = timeout_at(deadline, subscription.feed_changed(feed)).await;
+    }
+}
+
+/// With nothing new, `sync_pull` hands back the cursor that it was given.
+fn has_news(page: &JsonText, cursor: Option<&str>) -> bool {
+    #[derive(Deserialize)]
+    struct Page<'a> {
+        cursor: Option<&'a str>,
+    }
+    !serde_json::from_str::<Page>(&page.0).is_ok_and(|page| page.cursor == cursor)
+}
+
+#[derive(Deserialize)]
+pub struct PushBody {
+    changes: Box<RawValue>,
+}
+
+pub async fn push(
+    State(app): State<Arc<App>>,
+    user: User,
+    query: Result<Query<SyncQuery>, QueryRejection>,
+    body: Result<Json<PushBody>, JsonRejection>,
+) -> Result<JsonText, ApiError> {
+    let (Query(query), Json(body)) = (query?, body?);
+    app.database
+        .json(&user, PUSH, &[Some(body.changes.get()), Some(query.served_feed(&app)?)])
+        .await
+}

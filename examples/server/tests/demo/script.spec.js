@@ -1,0 +1,32 @@
+import { execFileSync } from "node:child_process";
+import { existsSync, readFileSync } from "node:fs";
+import { expect } from "@playwright/test";
+import { inRepository, startDemo, test } from "./fixtures.js";
+
+/** In the manual, `…` stands for any text, and white space does not count. */
+function pattern(shown) {
+  const literals = shown.replace(/\s/g, "").split("…");
+  return new RegExp(`^${literals.map((text) => text.replace(/[^\w]/g, "\\$&")).join(".*")}$`);
+}
+
+test("the examples of docs/server.md print what it shows", ({ demo }) => {
+  const manual = readFileSync(inRepository("docs/server.md"), "utf8");
+  const transcript = [...manual.matchAll(/```console\n(.*?)```/gs)].map(([, block]) => block).join("");
+  const steps = [...transcript.matchAll(/^\$ ((?:.*\\\n)*.*)\n((?:[^$].*\n)*)/gm)];
+  expect(steps.length).toBeGreaterThan(5);
+
+  const script = [demo.variables, ...steps.map(([, command]) => `${command}\nprintf '\\0'`)].join("\n");
+  const printed = execFileSync("bash", ["-c", script], { encoding: "utf8" }).split("\0");
+  steps.forEach(([, command, shown], index) => {
+    expect(printed[index].replace(/\s/g, ""), command).toMatch(pattern(shown));
+  });
+});
+
+test("stopping the demo leaves neither its server nor its cluster", async () => {
+  const demo = await startDemo();
+  const serving = () => fetch(demo.page).then(Boolean, () => false);
+  expect([await serving(), existsSync(demo.cluster)]).toEqual([true, true]);
+  await demo.stop();
+  expect(existsSync(demo.cluster)).toBe(false);
+  await expect.poll(serving).toBe(false);
+});
