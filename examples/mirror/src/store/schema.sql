@@ -1,0 +1,22 @@
+-- One row.
+CREATE TABLE _syncfeed_state (
+    user_id TEXT NOT NULL,
+    feed TEXT NOT NULL,
+    cursor TEXT
+);
+
+CREATE TABLE _syncfeed_tables (
+    table_name TEXT PRIMARY KEY,
+    sqlite_name TEXT NOT NULL
+);
+
+CREATE TABLE _syncfeed_columns (
+    table_name TEXT NOT NULL,
+    position INTEGER NOT NULL,
+    column_name TEXT NOT NULL,
+    sqlite_name TEXT NOT NULL,
+    -- NULL for a column that appeared after the table's last reset.
+    postgres_type TEXT,
+    key_position INTEGER,
+    PRIMARY KEY (table_name, position)
+);

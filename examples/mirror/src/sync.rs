@@ -1,0 +1,81 @@
+//! The client loop: pull a page, store it with its cursor, and go on while there is more.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use backon::{BlockingRetryable, ExponentialBuilder};
+
+use crate::options::{MAX_PAGE_SIZE, Options};
+use crate::page::Page;
+use crate::progress::Progress;
+use crate::source::{Failure, Request, Source};
+use crate::store::Store;
+
+pub fn run(source: &mut dyn Source, store: &mut Store, options: &Options) -> Result<()> {
+    let mut progress = Progress::start(options.quiet)?;
+    catch_up(source, store, options, &mut progress, Duration::ZERO)?;
+    progress.summarize()?;
+    if !options.follow {
+        return Ok(());
+    }
+    let interval = Duration::from_secs(options.interval);
+    loop {
+        let started = Instant::now();
+        catch_up(source, store, options, &mut progress, interval)?;
+        if progress.has_news() {
+            progress.summarize()?;
+        } else {
+            // A sync server has spent the interval waiting; a database answers at once.
+            thread::sleep(interval.saturating_sub(started.elapsed()));
+        }
+    }
+}
+
+fn catch_up(
+    source: &mut dyn Source,
+    store: &mut Store,
+    options: &Options,
+    progress: &mut Progress,
+    mut wait: Duration,
+) -> Result<()> {
+    let mut page_size = options.page_size;
+    loop {
+        let mut request = Request { feed: &options.feed, cursor: store.cursor(), page_size, wait };
+        let json = (|| {
+            let answer = source.pull(&request);
+            // Its size may be why the page failed, as under a statement_timeout.
+            if answer.is_err() {
+                request.page_size = options.page_size;
+            }
+            answer
+        })
+        .retry(back_off(options))
+        .when(|failure| failure.transient)
+        .notify(|failure, delay| progress.retrying(&failure.cause, delay))
+        .call()
+        .map_err(|Failure { cause, .. }| cause)?;
+        // Fixed pages never catch up with rows that change faster than they are read.
+        page_size = (request.page_size * 2).min(MAX_PAGE_SIZE);
+        wait = Duration::ZERO;
+
+        let page: Page =
+            serde_json::from_str(&json).context("the source's answer is not a page of a feed")?;
+        progress.stored(
+            store
+                .apply(&page)
+                .with_context(|| format!("cannot write to {}", options.file.display()))?,
+        );
+        if !page.has_more {
+            return Ok(());
+        }
+    }
+}
+
+fn back_off(options: &Options) -> ExponentialBuilder {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(200))
+        .with_max_delay(Duration::from_secs(30))
+        .with_max_times(options.retries.unwrap_or(if options.follow { usize::MAX } else { 5 }))
+        .with_jitter()
+}
