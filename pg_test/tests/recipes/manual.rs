@@ -1,0 +1,47 @@
+//! The code blocks of docs/recipes.md.
+
+use std::fs;
+
+use syncfeed_tests::Cluster;
+
+use crate::{in_repository, shell};
+
+const MANUAL: &str = include_str!("../../../docs/recipes.md");
+
+pub fn blocks(language: &str) -> Vec<&'static str> {
+    let found: Vec<_> = MANUAL
+        .split("```")
+        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
+        .collect();
+    assert!(!found.is_empty(), "the manual has no {language} block");
+    found
+}
+
+/// Runs the command that starts with these words, and compares its output with the manual's.
+#[track_caller]
+pub fn assert_prints_what_is_shown(cluster: &Cluster, start: &str) {
+    let mut examples = blocks("console")
+        .into_iter()
+        .filter_map(|block| block.strip_prefix("$ ")?.split_once('\n'));
+    let (line, shown) = examples.find(|(line, _)| line.starts_with(start)).unwrap();
+    assert_eq!(Cluster::run(&mut shell(cluster, &in_repository("examples/recipes"), line)), shown);
+}
+
+#[test]
+fn each_excerpt_is_in_a_recipe() {
+    let unindented = |code: &str| code.lines().map(str::trim_start).collect::<Vec<_>>().join("\n");
+    let recipes = [
+        "schema.sql",
+        "psycopg/device.py",
+        "node-postgres/device.mjs",
+        "postgrest/setup.sql",
+        "alembic/migrations/env.py",
+        "alembic/migrations/versions/track_books.py",
+    ]
+    .map(|file| {
+        unindented(&fs::read_to_string(in_repository("examples/recipes").join(file)).unwrap())
+    });
+    for excerpt in ["sql", "python", "js"].into_iter().flat_map(blocks) {
+        assert!(recipes.iter().any(|recipe| recipe.contains(&unindented(excerpt))), "{excerpt}");
+    }
+}
