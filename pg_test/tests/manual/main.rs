@@ -1,0 +1,105 @@
+//! Runs the SQL in the manual. The pages of the server, the mirror and the recipes have their own tests.
+
+mod pruning_job;
+
+use std::fs;
+
+use syncfeed_tests::{Cluster, database, repository};
+
+const END_OF_BLOCK: &str = "end of block";
+
+fn read(page: &str) -> String {
+    fs::read_to_string(repository().join(page)).unwrap()
+}
+
+/// Each fenced block's label and text.
+fn blocks(page: &str) -> Vec<(&str, &str)> {
+    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect()
+}
+
+/// The lines without psql's padding and rules, whose width follows what the manual leaves out.
+fn lines(output: &str) -> Vec<String> {
+    let lines = output.lines().filter(|line| !line.chars().all(|c| "-+ ".contains(c)));
+    lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect()
+}
+
+fn matches(shown: &str, printed: &str) -> bool {
+    let Some((start, rest)) = shown.split_once('…') else { return shown == printed };
+    printed.strip_prefix(start).is_some_and(|tail| {
+        (0..=tail.len()).filter_map(|skipped| tail.get(skipped..)).any(|tail| matches(rest, tail))
+    })
+}
+
+/// Runs a page's `sql` blocks in one psql. Each must print the `text` block after it, or else nothing.
+fn assert_prints_what_is_shown(page: &str) {
+    let (cluster, text) = (Cluster::start(), read(page));
+    let blocks = blocks(&text);
+    let examples: Vec<(&str, &str)> = (0..blocks.len())
+        .filter_map(|index| match blocks[index..] {
+            [("sql", sql), ("text", shown), ..] => Some((sql, shown)),
+            [("sql", sql), ..] => Some((sql, "")),
+            _ => None,
+        })
+        .collect();
+    if examples[0].0.starts_with("CREATE EXTENSION") {
+        cluster.connect().run("DROP EXTENSION pg_syncfeed");
+    }
+    let script = examples.iter().map(|(sql, _)| format!("{sql}\\echo {END_OF_BLOCK}\n"));
+    let output = cluster.psql(&["-q"], &script.collect::<String>());
+    let outputs: Vec<&str> = output.split(END_OF_BLOCK).collect();
+    assert_eq!(outputs.len(), examples.len() + 1, "{output}");
+    for ((sql, shown), output) in examples.into_iter().zip(outputs) {
+        let (shown, printed) = (lines(shown), lines(output));
+        let agree = shown.iter().zip(&printed).all(|(shown, printed)| matches(shown, printed));
+        assert!(agree && shown.len() == printed.len(), "in {page},\n{sql}prints\n{output}");
+    }
+}
+
+macro_rules! pages {
+    ($($name:ident: $page:literal,)*) => {
+        const PAGES: &[&str] = &[$($page),*];
+        $(#[test]
+        fn $name() {
+            assert_prints_what_is_shown($page);
+        })*
+    };
+}
+
+pages! {
+    readme: "README.md",
+    access: "docs/access.md",
+    adoption: "docs/adoption.md",
+    clients: "docs/clients.md",
+    conflicts: "docs/conflicts.md",
+    install: "docs/install.md",
+    operating: "docs/operating.md",
+    read_state: "docs/read-state.md",
+    reference: "docs/reference.md",
+}
+
+#[test]
+fn each_public_object_has_a_comment_an_example_and_its_arguments_in_the_reference() {
+    let (_cluster, mut db) = database(&[]);
+    let pages: Vec<String> = PAGES.iter().map(|page| read(page)).collect();
+    let examples = pages.iter().flat_map(|page| blocks(page)).filter(|(label, _)| *label == "sql");
+    let (examples, reference): (String, _) =
+        (examples.map(|(_, sql)| sql).collect(), read("docs/reference.md"));
+    let objects = db.rows(
+        "SELECT proname, obj_description(oid, 'pg_proc') IS NOT NULL, array_to_string(proargnames, '|')
+         FROM pg_proc WHERE pronamespace = 'public'::regnamespace
+         UNION ALL
+         SELECT relname, obj_description(oid, 'pg_class') IS NOT NULL, string_agg(attname, '|')
+         FROM pg_class JOIN pg_attribute ON attrelid = oid WHERE relnamespace = 'public'::regnamespace GROUP BY oid",
+    );
+    assert!(!objects.is_empty());
+    for object in objects {
+        let parts: Vec<&str> = object.split('|').collect();
+        let name = parts[0];
+        assert_eq!(parts[1], "t", "{name} has no comment");
+        let mut words = examples.split(|c: char| !c.is_alphanumeric() && c != '_');
+        assert!(words.any(|word| word == name), "{name} has no example");
+        for word in parts[2..].iter().chain([&name]) {
+            assert!(reference.contains(word), "the reference lacks {word}, of {name}");
+        }
+    }
+}

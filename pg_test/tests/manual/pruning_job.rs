@@ -1,0 +1,35 @@
+//! The pg_cron recipe, with a real pg_cron.
+
+use syncfeed_tests::Cluster;
+
+#[test]
+fn pg_cron_prunes() {
+    let cluster = Cluster::start();
+    let mut db = cluster.connect();
+    if db.rows("SELECT FROM pg_available_extensions WHERE name = 'pg_cron'").is_empty() {
+        return println!("skipped: this Postgres has no pg_cron");
+    }
+    let restart = || cluster.pg_ctl(&["restart", "-m", "fast"]);
+    db.run("ALTER SYSTEM SET shared_preload_libraries = pg_cron");
+    // ALTER SYSTEM takes only settings that the connection has heard of.
+    db.run("SET cron.host = ''");
+    db.run(&format!("ALTER SYSTEM SET cron.host = '{}'", cluster.path().display()));
+    restart();
+
+    let page = crate::read("docs/operating.md");
+    let recipe = crate::blocks(&page).into_iter().find(|(label, _)| *label == "sql pg_cron");
+    cluster.connect().run(&format!(
+        "CREATE EXTENSION pg_cron; {}
+         SELECT cron.alter_job(jobid, schedule => '@reboot') FROM cron.job;
+         CREATE TABLE books (id int PRIMARY KEY, user_id text); CALL sync_track('books', owner => 'user_id');
+         INSERT INTO books VALUES (1, 'alice'), (2, 'alice'); DELETE FROM books;
+         UPDATE syncfeed.history SET written_at = now() - interval '31 days' WHERE key = '[\"1\"]'",
+        recipe.unwrap().1
+    ));
+    restart();
+
+    let mut db = cluster.connect();
+    db.wait_for("SELECT count(end_time) > 0 FROM cron.job_run_details");
+    assert_eq!(db.one("SELECT status, return_message FROM cron.job_run_details"), "succeeded|CALL");
+    assert_eq!(db.one("SELECT tombstones FROM sync_tables"), "1");
+}
