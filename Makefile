@@ -1,0 +1,44 @@
+# PG=18 picks a major, PG_CONFIG=/path/to/pg_config an installation. The scripts do their own set-up.
+export PG PG_CONFIG PAGILA_DIR DESTDIR
+
+.PHONY: help demo demo-web psql test test-all lint fuzz bench bench-adoption install package test-package
+
+help: ## list these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
+
+demo: ## tell the story on a throwaway cluster
+	@scripts/demo
+
+demo-web: ## two devices side by side in a browser
+	@scripts/demo-web
+
+psql: ## a throwaway cluster to play in
+	@scripts/psql
+
+test: ## every test, on one Postgres
+	scripts/test
+
+test-all: ## the same, and the extension's tests on the other majors
+	scripts/test
+	scripts/test-others
+
+lint: ## formatters, linters and type checkers
+	scripts/lint
+
+fuzz: ## fuzz the cursor decoder for FUZZ_SECONDS (600)
+	scripts/fuzz
+
+bench: ## the benchmark, which also draws docs/benchmark.svg
+	scripts/bench
+
+bench-adoption: ## adopt a live table of 3.8 million rows
+	scripts/bench adoption
+
+install: ## install a release build into PG_CONFIG's Postgres
+	scripts/install
+
+package: ## a .deb, and a tarball for each other major, under target/package
+	scripts/package
+
+test-package: ## install the packages and a fresh clone into the system, and try them (needs root)
+	scripts/test-package
