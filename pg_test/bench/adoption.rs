@@ -1,11 +1,13 @@
 //! Our two CALLs and the careful hand-written migration, each on a table that takes upserts throughout.
 
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use syncfeed_tests::Session;
+use syncfeed_tests::memory::peak_memory;
+use syncfeed_tests::process::KillOnDrop;
 
-use crate::measure::{Bench, Script, Spread, peak_memory, verdict};
+use crate::measure::{Bench, Script, Spread, mebibytes, verdict};
 
 const ROWS: u32 = 3_800_000;
 const ROUNDS: usize = 3;
@@ -38,8 +40,9 @@ fn cost(session: &mut Session, name: &str, statements: &[&str]) -> Cost {
     session.run("CHECKPOINT");
     let (pid, lsn, started) =
         (session.pid(), session.one("SELECT pg_current_wal_insert_lsn()"), Instant::now());
-    let memory_mib =
-        peak_memory(pid, || statements.iter().for_each(|statement| session.run(statement)));
+    let memory_mib = mebibytes(peak_memory(pid, || {
+        statements.iter().for_each(|statement| session.run(statement))
+    }));
     let seconds = started.elapsed().as_secs_f64();
     let wal_mib = session
         .one(&format!("SELECT (pg_current_wal_insert_lsn() - '{lsn}') / 2 ^ 20"))
@@ -51,38 +54,29 @@ fn cost(session: &mut Session, name: &str, statements: &[&str]) -> Cost {
     Cost { seconds, wal_mib, memory_mib }
 }
 
-/// Upserts of two rows each, 200 a second, until `finish`. One that waits 250 ms for a lock fails.
-struct Traffic(Child);
-
-impl Traffic {
-    fn start(bench: &mut Bench, rows: u32, options: &'static str) -> Self {
-        bench.db.run(&format!("DROP TABLE IF EXISTS library; CALL make_books('library', {rows}, 5000); ALTER TABLE library DROP synced_at"));
-        bench.db.run("VACUUM ANALYZE library");
-        let row = |name| format!("\\set {name} random(1, {}) * 4 + :client_id\n", rows / 4 + 1000);
-        let sql = "INSERT INTO library (id, user_id) VALUES (:a, reader(1)), (:b::bigint + 2, reader(1)) ON CONFLICT (id) DO UPDATE SET page = library.page + 1, updated_at = now()";
-        let script = Script::new(row("a") + &row("b") + sql).clients(2).options(options);
-        let child = bench
-            .pgbench(&script, 0)
-            .args(["-R", "200", "-T", "3600"])
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
-        bench.db.wait_for(
-            "SELECT count(*) = 2 FROM pg_stat_activity WHERE application_name = 'pgbench'",
-        );
-        Self(child)
-    }
-
-    fn finish(mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
+/// Upserts of two rows each, 200 a second, until it is dropped. One that waits 250 ms for a lock fails.
+fn start_traffic(bench: &mut Bench, rows: u32, options: &'static str) -> KillOnDrop {
+    bench.db.run(&format!("DROP TABLE IF EXISTS library; CALL make_books('library', {rows}, 5000); ALTER TABLE library DROP synced_at"));
+    bench.db.run("VACUUM ANALYZE library");
+    let row = |name| format!("\\set {name} random(1, {}) * 4 + :client_id\n", rows / 4 + 1000);
+    let sql = "INSERT INTO library (id, user_id) VALUES (:a, reader(1)), (:b::bigint + 2, reader(1)) ON CONFLICT (id) DO UPDATE SET page = library.page + 1, updated_at = now()";
+    let script = Script::new(row("a") + &row("b") + sql).clients(2).options(options);
+    let child = bench
+        .pgbench(&script, 0)
+        .args(["-R", "200", "-T", "3600"])
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    bench
+        .db
+        .wait_for("SELECT count(*) = 2 FROM pg_stat_activity WHERE application_name = 'pgbench'");
+    KillOnDrop(child)
 }
 
 const STRICT: &str = "-c lock_timeout=250 -c synchronous_commit=on";
 
 pub fn run(bench: &mut Bench) {
-    let traffic = Traffic::start(bench, ROWS / 10, STRICT);
+    let traffic = start_traffic(bench, ROWS / 10, STRICT);
     let mut session = bench.cluster.connect();
     let small = CALLS.map(|(name, call)| {
         let mut reader = bench.cluster.connect();
@@ -95,7 +89,7 @@ pub fn run(bench: &mut Bench) {
         reading.join().unwrap();
         cost
     });
-    traffic.finish();
+    drop(traffic);
 
     // Whoever goes first also pays for new WAL files and untouched memory, so the order turns about.
     let rounds: Vec<([Cost; 2], Cost)> = (0..ROUNDS)
@@ -137,17 +131,17 @@ pub fn run(bench: &mut Bench) {
 }
 
 fn by_calls(bench: &mut Bench) -> [Cost; 2] {
-    let traffic = Traffic::start(bench, ROWS, STRICT);
+    let traffic = start_traffic(bench, ROWS, STRICT);
     let mut session = bench.cluster.connect();
     let costs = CALLS.map(|(name, call)| cost(&mut session, name, &[call]));
-    traffic.finish();
+    drop(traffic);
     costs
 }
 
 /// Its failed writes stay out of the log, which counts ours.
 fn by_hand(bench: &mut Bench) -> Cost {
-    let traffic = Traffic::start(bench, ROWS, "-c synchronous_commit=on -c log_min_messages=fatal");
+    let traffic = start_traffic(bench, ROWS, "-c synchronous_commit=on -c log_min_messages=fatal");
     let cost = cost(&mut bench.cluster.connect(), "by hand", &BY_HAND);
-    traffic.finish();
+    drop(traffic);
     cost
 }

@@ -93,24 +93,8 @@ pub fn verdict(holds: bool) -> &'static str {
     if holds { "holds" } else { "MISSED" }
 }
 
-/// A field of /proc/PID/status, in MiB.
-pub fn memory(pid: i32, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
-    let line = status.lines().find(|line| line.starts_with(field));
-    line.and_then(|line| line.split_whitespace().nth(1)?.parse::<f64>().ok()).unwrap_or(0.0)
-        / 1024.0
-}
-
-/// Runs `work`, and returns the most private memory that a backend had meanwhile, in MiB.
-pub fn peak_memory(pid: i32, work: impl FnOnce() + Send) -> f64 {
-    std::thread::scope(|scope| {
-        let (working, mut peak) = (scope.spawn(work), 0f64);
-        while !working.is_finished() {
-            peak = peak.max(memory(pid, "RssAnon:"));
-            std::thread::sleep(std::time::Duration::from_millis(1));
-        }
-        peak
-    })
+pub fn mebibytes(bytes: u64) -> f64 {
+    bytes as f64 / f64::from(1 << 20)
 }
 
 impl Bench {

@@ -1,8 +1,9 @@
 //! Pages and polls, against the timestamp query on the same rows.
 
 use syncfeed_tests::Cluster;
+use syncfeed_tests::memory::{peak_memory, private_memory};
 
-use crate::measure::{Bench, Script, memory, peak_memory, verdict};
+use crate::measure::{Bench, Script, mebibytes, verdict};
 
 const COLUMNS: &str = "id, user_id, title, author, format, cover_url, page, pages, finished, created_at, updated_at, synced_at";
 
@@ -120,8 +121,9 @@ fn page_memory(bench: &mut Bench) {
             format!("SELECT {call}(reader(0), NULL, {size}, feed => 'one_reader')")
         });
         session.run(&page(1));
-        let before = memory(pid, "RssAnon:");
-        let growth = peak_memory(pid, || (0..5).for_each(|_| session.run(&page(100_000)))) - before;
+        let before = private_memory(pid);
+        let peak = peak_memory(pid, || (0..5).for_each(|_| session.run(&page(100_000))));
+        let growth = mebibytes(peak) - mebibytes(before);
         println!(
             "memory of a full 8 MiB page, {}: {growth:.1} MiB, under 24: {}",
             call.trim_start_matches("* FROM "),

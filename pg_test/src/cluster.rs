@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::Write;
+use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -118,6 +119,17 @@ impl Cluster {
             fs::File::options().append(true).open(self.data().join("postgresql.conf")).unwrap();
         writeln!(file, "{socket}\n{}\n{}", usual.join("\n"), settings.join("\n")).unwrap();
         self.pg_ctl(&["start"]);
+    }
+
+    /// Restarts it on a free loopback port, with this as all of pg_hba.conf.
+    pub fn listen(&self, hba: &str, settings: &[&str]) -> u16 {
+        self.pg_ctl(&["stop"]);
+        fs::write(self.data().join("pg_hba.conf"), hba).unwrap();
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        self.boot(
+            &[&["listen_addresses = '127.0.0.1'", &format!("port = {port}")], settings].concat(),
+        );
+        port
     }
 
     pub fn pg_ctl(&self, arguments: &[&str]) {

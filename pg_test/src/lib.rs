@@ -1,11 +1,17 @@
 //! What the tests share: throwaway clusters, connections, and a device that follows the client loop.
 
+mod certificate;
 mod cluster;
 mod device;
+pub mod markdown;
+pub mod memory;
+pub mod process;
 mod session;
 
+use std::io::Write;
 use std::time::{Duration, Instant};
 
+pub use certificate::Certificate;
 pub use cluster::{Cluster, Install};
 pub use device::{Change, Device};
 pub use session::Session;
@@ -25,6 +31,17 @@ pub fn seeded(default_seed: u64) -> fastrand::Rng {
     let seed = std::env::var("SYNCFEED_SEED").map_or(default_seed, |seed| seed.parse().unwrap());
     println!("SYNCFEED_SEED={seed}");
     fastrand::Rng::with_seed(seed)
+}
+
+/// The value of a variable that a test needs. Without it, says that the test is skipped.
+#[expect(clippy::explicit_write, reason = "the harness swallows eprintln! from a test that passes")]
+pub fn required_variable(name: &str) -> Option<String> {
+    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
+    if value.is_none() {
+        let test = std::thread::current();
+        writeln!(std::io::stderr(), "skipped {}: {name} is not set", test.name().unwrap()).unwrap();
+    }
+    value
 }
 
 /// A cluster, and a connection on which each of the statements has run on its own.

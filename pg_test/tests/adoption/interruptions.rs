@@ -1,5 +1,7 @@
 use std::process::Stdio;
 
+use syncfeed_tests::process::KillOnDrop;
+
 use super::*;
 
 /// After any interruption: no worker is left, the table takes writes, `sync_check` says what is
@@ -46,11 +48,11 @@ fn a_cancel_a_terminated_caller_and_a_terminated_worker() {
 fn a_lost_connection() {
     let (cluster, mut db) = library(100, &["client_min_messages = error"]);
     let mut blocker = old_snapshot(&cluster);
-    let mut psql =
-        cluster.command("psql").args(["-Xc", TRACK]).stdout(Stdio::null()).spawn().unwrap();
+    let psql = KillOnDrop(
+        cluster.command("psql").args(["-Xc", TRACK]).stdout(Stdio::null()).spawn().unwrap(),
+    );
     wait_for_stalled_build(&mut db);
-    psql.kill().unwrap();
-    psql.wait().unwrap();
+    drop(psql);
     db.wait_for(&format!("SELECT count(*) = 0 {WORKERS}"));
     blocker.run("COMMIT");
     assert_resumable(&mut db, TRACK);

@@ -1,10 +1,9 @@
 //! Memory for statements on five million rows. These take minutes, so they run only with `SYNCFEED_LARGE` set.
 
-use std::time::Duration;
+use syncfeed_tests::memory::{peak_memory, private_memory};
+use syncfeed_tests::{Cluster, Device, Session, required_variable};
 
-use syncfeed_tests::{Cluster, Device, Session};
-
-use crate::support::{books, private_memory, required_variable};
+use crate::support::books;
 
 const ROWS: u64 = 5_000_000;
 const USERS: u64 = 1000;
@@ -33,15 +32,8 @@ fn peak_growth(db: &mut Session, statement: &str) -> u64 {
     db.run(&format!("BEGIN; {statement} WHERE id = 1; ROLLBACK"));
     let pid = db.pid();
     let before = private_memory(pid);
-    let mut peak = before;
-    std::thread::scope(|scope| {
-        let running = scope.spawn(|| assert_eq!(db.client.execute(statement, &[]).unwrap(), ROWS));
-        while !running.is_finished() {
-            peak = peak.max(private_memory(pid));
-            std::thread::sleep(Duration::from_millis(10));
-        }
-    });
-    let growth = peak - before;
+    let peak = peak_memory(pid, || assert_eq!(db.client.execute(statement, &[]).unwrap(), ROWS));
+    let growth = peak.saturating_sub(before);
     println!(
         "{statement}: {} kB more at the peak, {:.2} bytes a row",
         growth / 1024,

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 use syncfeed_tests::Session;
+use syncfeed_tests::memory::private_memory;
 
 use crate::support::books::{self, add, synced};
-use crate::support::private_memory;
 
 const WARM_UP_CALLS: i64 = 2000;
 const CALLS: i64 = 100_000;

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::process::Child;
 
 use serde_json::json;
+use syncfeed_tests::process::KillOnDrop;
 use syncfeed_tests::{Cluster, Device, Session, wait_until};
 
 use crate::support::books::{self, add, assert_carries_on, assert_mirrored, synced};
 
 struct Pooler {
-    process: Child,
+    _process: KillOnDrop,
     address: String,
 }
 
@@ -38,7 +38,7 @@ server_round_robin = 1
         let process = cluster.command(&program).arg("--quiet").arg(file).spawn();
         let process = process.expect("the Debian package pgbouncer should be installed");
         let pooler = Self {
-            process,
+            _process: KillOnDrop(process),
             address: format!("host={folder} port=6432 user=postgres dbname=postgres"),
         };
         let socket = cluster.path().join(".s.PGSQL.6432");
@@ -55,13 +55,6 @@ server_round_robin = 1
 
     fn connect(&self) -> Session {
         Session::open(&self.address)
-    }
-}
-
-impl Drop for Pooler {
-    fn drop(&mut self) {
-        self.process.kill().unwrap();
-        self.process.wait().unwrap();
     }
 }
 

@@ -1,9 +1,8 @@
 //! `pg_upgrade` from the installation in `SYNCFEED_OLD_BINDIR` to the one under test.
 
-use syncfeed_tests::{Cluster, Install};
+use syncfeed_tests::{Cluster, Install, required_variable};
 
 use crate::support::application::{self, assert_copy_works};
-use crate::support::required_variable;
 
 /// Both clusters must agree on checksums, whose default changed in 18.
 fn initialized(install: Install) -> Cluster {

@@ -50,13 +50,7 @@ fn random_change(random: &mut fastrand::Rng) -> String {
 
 #[test]
 fn all_customers_mirror_their_rows_while_those_change() {
-    let Some(folder) = std::env::var_os("PAGILA_DIR").filter(|folder| !folder.is_empty()) else {
-        return writeln!(
-            std::io::stderr(),
-            "skipped: set PAGILA_DIR to the folder of Pagila's CSV files"
-        )
-        .unwrap();
-    };
+    let Some(folder) = required_variable("PAGILA_DIR") else { return };
     let (cluster, mut db) = database(&[SCHEMA]);
     for table in ["customer", "film", "rental", "payment"] {
         let mut copy =

@@ -4,17 +4,13 @@ mod pruning_job;
 
 use std::fs;
 
+use syncfeed_tests::markdown::{blocks, labelled};
 use syncfeed_tests::{Cluster, database, repository};
 
 const END_OF_BLOCK: &str = "end of block";
 
 fn read(page: &str) -> String {
     fs::read_to_string(repository().join(page)).unwrap()
-}
-
-/// Each fenced block's label and text.
-fn blocks(page: &str) -> Vec<(&str, &str)> {
-    page.split("```").skip(1).step_by(2).map(|block| block.split_once('\n').unwrap()).collect()
 }
 
 /// The lines without psql's padding and rules, whose width follows what the manual leaves out.
@@ -81,9 +77,8 @@ pages! {
 fn each_public_object_has_a_comment_an_example_and_its_arguments_in_the_reference() {
     let (_cluster, mut db) = database(&[]);
     let pages: Vec<String> = PAGES.iter().map(|page| read(page)).collect();
-    let examples = pages.iter().flat_map(|page| blocks(page)).filter(|(label, _)| *label == "sql");
-    let (examples, reference): (String, _) =
-        (examples.map(|(_, sql)| sql).collect(), read("docs/reference.md"));
+    let examples: String = pages.iter().flat_map(|page| labelled(page, "sql")).collect();
+    let reference = read("docs/reference.md");
     let objects = db.rows(
         "SELECT proname, obj_description(oid, 'pg_proc') IS NOT NULL, array_to_string(proargnames, '|')
          FROM pg_proc WHERE pronamespace = 'public'::regnamespace

@@ -1,6 +1,6 @@
 //! The pg_cron recipe, with a real pg_cron.
 
-use syncfeed_tests::Cluster;
+use syncfeed_tests::{Cluster, markdown};
 
 #[test]
 fn pg_cron_prunes() {
@@ -17,14 +17,13 @@ fn pg_cron_prunes() {
     restart();
 
     let page = crate::read("docs/operating.md");
-    let recipe = crate::blocks(&page).into_iter().find(|(label, _)| *label == "sql pg_cron");
+    let recipe = markdown::labelled(&page, "sql pg_cron")[0];
     cluster.connect().run(&format!(
-        "CREATE EXTENSION pg_cron; {}
+        "CREATE EXTENSION pg_cron; {recipe}
          SELECT cron.alter_job(jobid, schedule => '@reboot') FROM cron.job;
          CREATE TABLE books (id int PRIMARY KEY, user_id text); CALL sync_track('books', owner => 'user_id');
          INSERT INTO books VALUES (1, 'alice'), (2, 'alice'); DELETE FROM books;
-         UPDATE syncfeed.history SET written_at = now() - interval '31 days' WHERE key = '[\"1\"]'",
-        recipe.unwrap().1
+         UPDATE syncfeed.history SET written_at = now() - interval '31 days' WHERE key = '[\"1\"]'"
     ));
     restart();
 

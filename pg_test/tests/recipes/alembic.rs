@@ -3,10 +3,10 @@
 use std::fs;
 use std::process::Command;
 
-use syncfeed_tests::{Cluster, Device};
+use syncfeed_tests::{Cluster, Device, repository};
 use tempfile::TempDir;
 
-use crate::{in_repository, manual, shell};
+use crate::{manual, shell};
 
 /// A copy of the recipe, with one piece of one file replaced.
 fn edited_recipe(file: &str, old: &str, new: &str) -> TempDir {
@@ -14,7 +14,7 @@ fn edited_recipe(file: &str, old: &str, new: &str) -> TempDir {
     Cluster::run(
         Command::new("cp")
             .arg("-R")
-            .arg(in_repository("examples/recipes/alembic/."))
+            .arg(repository().join("examples/recipes/alembic/."))
             .arg(copy.path()),
     );
     let path = copy.path().join(file);

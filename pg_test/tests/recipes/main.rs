@@ -5,22 +5,19 @@ mod drivers;
 mod manual;
 mod postgrest;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::LazyLock;
 
-use syncfeed_tests::Cluster;
+use syncfeed_tests::{Cluster, repository};
 
 const SCHEMA: &str = include_str!("../../../examples/recipes/schema.sql");
 
-fn in_repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
 /// A shell line, to be run in `folder` with the recipes' libraries and the cluster's `DATABASE_URL`.
 fn shell(cluster: &Cluster, folder: &Path, line: &str) -> Command {
-    static PYTHON_BIN: LazyLock<String> =
-        LazyLock::new(|| Cluster::run(&mut Command::new(in_repository("scripts/setup-recipes"))));
+    static PYTHON_BIN: LazyLock<String> = LazyLock::new(|| {
+        Cluster::run(&mut Command::new(repository().join("scripts/setup-recipes")))
+    });
     // A demo would wait for ever for a notification that never comes.
     let mut command = Command::new("timeout");
     command.args(["120", "sh", "-c", line]).current_dir(folder).env("PYTHONDONTWRITEBYTECODE", "1");

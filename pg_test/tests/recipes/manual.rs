@@ -2,19 +2,14 @@
 
 use std::fs;
 
-use syncfeed_tests::Cluster;
+use syncfeed_tests::{Cluster, markdown, repository};
 
-use crate::{in_repository, shell};
+use crate::shell;
 
 const MANUAL: &str = include_str!("../../../docs/recipes.md");
 
 pub fn blocks(language: &str) -> Vec<&'static str> {
-    let found: Vec<_> = MANUAL
-        .split("```")
-        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'))
-        .collect();
-    assert!(!found.is_empty(), "the manual has no {language} block");
-    found
+    markdown::labelled(MANUAL, language)
 }
 
 /// Runs the command that starts with these words, and compares its output with the manual's.
@@ -24,7 +19,10 @@ pub fn assert_prints_what_is_shown(cluster: &Cluster, start: &str) {
         .into_iter()
         .filter_map(|block| block.strip_prefix("$ ")?.split_once('\n'));
     let (line, shown) = examples.find(|(line, _)| line.starts_with(start)).unwrap();
-    assert_eq!(Cluster::run(&mut shell(cluster, &in_repository("examples/recipes"), line)), shown);
+    assert_eq!(
+        Cluster::run(&mut shell(cluster, &repository().join("examples/recipes"), line)),
+        shown
+    );
 }
 
 #[test]
@@ -39,7 +37,7 @@ fn each_excerpt_is_in_a_recipe() {
         "alembic/migrations/versions/track_books.py",
     ]
     .map(|file| {
-        unindented(&fs::read_to_string(in_repository("examples/recipes").join(file)).unwrap())
+        unindented(&fs::read_to_string(repository().join("examples/recipes").join(file)).unwrap())
     });
     for excerpt in ["sql", "python", "js"].into_iter().flat_map(blocks) {
         assert!(recipes.iter().any(|recipe| recipe.contains(&unindented(excerpt))), "{excerpt}");

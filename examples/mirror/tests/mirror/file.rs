@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use crate::support::{Mirror, failure, library, token};
+use syncfeed_tests::process::failure;
+
+use crate::support::{Mirror, library, token};
 
 #[track_caller]
 fn assert_refused_untouched(mirror: &Mirror, options: &[&str], words: &str) {

@@ -1,7 +1,9 @@
 //! Mirroring from a sync server.
 
+use syncfeed_tests::process::failure;
+
 use crate::support::{
-    Mirror, Scripted, assert_has_her_books, failure, library, page, reference_server, token,
+    Mirror, Scripted, assert_has_her_books, library, page, reference_server, token,
 };
 
 const RESET: &str = r#"{"table": "t", "op": "reset", "key": null, "data": {"key": ["id"], "columns": [{"name": "id", "type": "integer"}]}}"#;

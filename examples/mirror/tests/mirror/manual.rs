@@ -4,26 +4,25 @@ use std::path::Path;
 use std::process::Command;
 
 use syncfeed_tests::Cluster;
+use syncfeed_tests::markdown::labelled;
 use tempfile::TempDir;
 
 use crate::support::{Mirror, reference_server, token};
 
 const MANUAL: &str = include_str!("../../../../docs/mirror.md");
 
-fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
-    MANUAL.split("```").filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
-}
-
 #[test]
 fn each_example_prints_what_the_manual_shows() {
     let cluster = Cluster::start();
-    blocks("sql").for_each(|sql| cluster.connect().run(sql));
+    labelled(MANUAL, "sql").into_iter().for_each(|sql| cluster.connect().run(sql));
     let (_server, server_url) = reference_server(&cluster);
     let folder = TempDir::new().unwrap();
     let path = format!("{}:/usr/bin:/bin", Path::new(Mirror::PROGRAM).parent().unwrap().display());
 
-    let examples: Vec<&str> =
-        blocks("console").flat_map(|block| block.split("$ ").skip(1)).collect();
+    let examples: Vec<&str> = labelled(MANUAL, "console")
+        .into_iter()
+        .flat_map(|block| block.split("$ ").skip(1))
+        .collect();
     assert!(!examples.is_empty());
     for example in examples {
         let (line, shown) = example.split_once('\n').unwrap();

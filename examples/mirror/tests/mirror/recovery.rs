@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use syncfeed_tests::process::failure;
 use syncfeed_tests::{Cluster, seeded, wait_until};
 
-use crate::support::{Mirror, assert_has_her_books, failure, library};
+use crate::support::{Mirror, assert_has_her_books, library};
 
 fn count(mirror: &Mirror) -> usize {
     mirror.rows("SELECT count(*) FROM books")[0].parse().unwrap()

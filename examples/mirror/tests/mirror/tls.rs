@@ -1,35 +1,30 @@
 //! Real TLS connections, to Postgres and to a server.
 
-use std::fs;
 use std::process::Command;
 
-use syncfeed_tests::Cluster;
+use syncfeed_tests::process::failure;
+use syncfeed_tests::{Certificate, Cluster};
 use tempfile::TempDir;
 
-use crate::support::{Certificate, Mirror, Scripted, failure, free_port, library, page};
+use crate::support::{Mirror, Scripted, library, page};
 
 /// Opens a port where the role `reader`, password `hush`, gets in by this kind of pg_hba.conf line.
 fn listen(cluster: &Cluster, kind: &str, settings: &[&str]) -> u16 {
     cluster
         .connect()
         .run("CREATE ROLE reader LOGIN PASSWORD 'hush'; GRANT SELECT ON books TO reader");
-    cluster.pg_ctl(&["stop"]);
-    fs::write(
-        cluster.data().join("pg_hba.conf"),
-        format!("{kind} all reader 127.0.0.1/32 scram-sha-256\n"),
-    )
-    .unwrap();
-    let port = free_port();
-    cluster
-        .boot(&[&["listen_addresses = '127.0.0.1'", &format!("port = {port}")], settings].concat());
-    port
+    cluster.listen(&format!("{kind} all reader 127.0.0.1/32 scram-sha-256\n"), settings)
 }
 
 #[test]
 fn each_sslmode_checks_what_it_does_in_libpq() {
     let (cluster, _db) = library(2);
     let [ours, other] = ["ours", "other"].map(|name| {
-        Certificate::create(cluster.command("/usr/bin/openssl"), &cluster.path().join(name))
+        Certificate::create(
+            cluster.command("/usr/bin/openssl"),
+            &cluster.path().join(name),
+            "DNS:localhost",
+        )
     });
     let (trusted, stranger) = (ours.pem.display(), other.pem.display());
     let settings =
@@ -90,7 +85,11 @@ fn a_database_without_tls_is_used_only_when_tls_is_not_required() {
 #[test]
 fn a_server_gets_the_token_only_if_its_certificate_is_trusted() {
     let folder = TempDir::new().unwrap();
-    let certificate = Certificate::create(Command::new("openssl"), &folder.path().join("server"));
+    let certificate = Certificate::create(
+        Command::new("openssl"),
+        &folder.path().join("server"),
+        "DNS:localhost",
+    );
     let server = Scripted::https(&certificate, vec![page("", "one", false)]);
     let mirror = Mirror::from_url(&server.url);
     mirror.refuses(&["--retries", "0"], "certificate verify failed");

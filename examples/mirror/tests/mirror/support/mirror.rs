@@ -2,10 +2,12 @@
 
 use std::fs::{self, File};
 use std::path::PathBuf;
-use std::process::{Child, Command};
+use std::process::Command;
 
 use rusqlite::Connection;
 use rusqlite::types::Value;
+use syncfeed_tests::memory::status_bytes;
+use syncfeed_tests::process::{KillOnDrop, failure};
 use syncfeed_tests::{Cluster, wait_until};
 use tempfile::TempDir;
 
@@ -76,7 +78,7 @@ impl Mirror {
             .stderr(output)
             .spawn()
             .unwrap();
-        Running { child, log }
+        Running { child: KillOnDrop(child), log }
     }
 
     pub fn sqlite(&self) -> Connection {
@@ -108,18 +110,9 @@ impl Mirror {
     }
 }
 
-/// Runs a command that must end with status 1, and returns its standard error.
-#[track_caller]
-pub fn failure(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    let message = String::from_utf8(output.stderr).unwrap();
-    assert_eq!(output.status.code(), Some(1), "{command:?}\n{message}");
-    message
-}
-
 /// The command in the background. Dropping it sends SIGKILL.
 pub struct Running {
-    child: Child,
+    child: KillOnDrop,
     log: PathBuf,
 }
 
@@ -131,7 +124,7 @@ impl Running {
     #[track_caller]
     pub fn wait_for(&mut self, words: &str) {
         wait_until(words, || {
-            let ended = self.child.try_wait().unwrap().is_some();
+            let ended = self.child.0.try_wait().unwrap().is_some();
             let output = self.output();
             assert!(
                 output.contains(words) || !ended,
@@ -142,15 +135,6 @@ impl Running {
     }
 
     pub fn peak_kilobytes(&self) -> u64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-        peak.trim_end_matches("kB").trim().parse().unwrap()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        self.child.kill().unwrap();
-        self.child.wait().unwrap();
+        status_bytes(self.child.0.id().try_into().unwrap(), "VmHWM:") / 1024
     }
 }

@@ -1,11 +1,7 @@
-mod certificate;
 mod mirror;
 mod scripted;
 
-use std::net::TcpListener;
-
-pub use certificate::Certificate;
-pub use mirror::{Mirror, failure};
+pub use mirror::Mirror;
 pub use scripted::{Scripted, page, token};
 use syncfeed_tests::{Cluster, Session};
 use tokio::runtime::Runtime;
@@ -41,8 +37,4 @@ pub fn reference_server(cluster: &Cluster) -> (Runtime, String) {
         syncfeed_server::Config::new(cluster.url("postgres"), SECRET),
     ));
     (runtime, url)
-}
-
-pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -7,8 +7,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use native_tls::{Identity, TlsAcceptor};
+use syncfeed_tests::Certificate;
 
-use super::{Certificate, SECRET};
+use super::SECRET;
 
 pub fn token(user: &str) -> String {
     syncfeed_server::issue_token(SECRET, user).unwrap()

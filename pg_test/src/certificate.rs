@@ -1,8 +1,8 @@
-//! A self-signed certificate for `localhost`.
+//! A self-signed certificate.
 
 use std::path::{Path, PathBuf};
 
-use syncfeed_tests::Cluster;
+use crate::Cluster;
 
 pub struct Certificate {
     pub pem: PathBuf,
@@ -10,8 +10,8 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// `openssl` is the command, run as whoever is to own the key.
-    pub fn create(mut openssl: std::process::Command, stem: &Path) -> Self {
+    /// `openssl` is the command, run as whoever is to own the key. `host` is as in `DNS:localhost`.
+    pub fn create(mut openssl: std::process::Command, stem: &Path, host: &str) -> Self {
         let (pem, key) = (stem.with_extension("pem"), stem.with_extension("key"));
         openssl.args(
             "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=localhost"
@@ -19,7 +19,7 @@ impl Certificate {
         );
         Cluster::run(
             openssl
-                .args(["-addext", "subjectAltName=DNS:localhost", "-out"])
+                .args(["-addext", &format!("subjectAltName={host}"), "-out"])
                 .arg(&pem)
                 .arg("-keyout")
                 .arg(&key),
