@@ -126,3 +126,20 @@ fn it_runs_online_from_a_do_block_and_under_a_stricter_default_isolation() {
     ));
     assert_adopted(&mut db);
 }
+
+#[test]
+fn the_index_for_unread_counts_is_built_while_writes_go_on() {
+    let (cluster, mut db) = library(100, &[]);
+    db.run("CREATE TABLE threads (user_id text, page int, PRIMARY KEY (user_id, page))");
+    db.run(&format!(
+        "{TRACK}; CALL sync_track('threads', 'user_id'); CALL sync_track_reads('threads', 'page')"
+    ));
+    let mut blocker = old_snapshot(&cluster);
+    let running = Background::start(&cluster, "CALL sync_track_unread('threads', 'books', 'page')");
+    wait_for_stalled_build(&mut db);
+    db.run("INSERT INTO books VALUES (101, 'user1', 0); INSERT INTO threads VALUES ('user1', 0)");
+    blocker.run("COMMIT");
+    assert_eq!(running.end().0, "");
+    assert_eq!(db.one("SELECT unread FROM sync_unread_counts('user1')"), "11");
+    assert_adopted(&mut db);
+}

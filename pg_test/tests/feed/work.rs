@@ -88,3 +88,41 @@ fn statement_timeout_and_cancel_stop_a_long_page() {
     cluster.connect().wait_for(&format!("SELECT coalesce(bool_or(pg_cancel_backend(pid)), false) FROM pg_stat_activity WHERE pid = {pid} AND state = 'active'"));
     assert_eq!(running.join().unwrap(), "57014");
 }
+
+/// The executor looks for interrupts between calls anyway, so this counts the index entries read.
+#[test]
+fn an_interrupt_does_not_wait_for_the_page_to_end() {
+    let (cluster, mut db, _) = books("");
+    db.run(BULK);
+    db.run("SET syncfeed.max_page_bytes = '100MB'; BEGIN; SAVEPOINT before");
+    let (pid, mut operator) = (db.pid(), cluster.connect());
+    let entries_read = |db: &mut Session| -> u64 {
+        db.one("SELECT pg_stat_get_xact_tuples_returned('books_sync_idx'::regclass)")
+            .parse()
+            .unwrap()
+    };
+    let pages = |count| {
+        format!(
+            "SELECT count(sync_pull('alice', page_size => 100000 + 0 * n)) FROM generate_series(1, {count}) n"
+        )
+    };
+    let before = entries_read(&mut db);
+    db.run(&pages(1));
+    let of_one_page = entries_read(&mut db) - before;
+
+    for timeout in [20, 0] {
+        wait_until("a page is stopped halfway", || {
+            let before = entries_read(&mut db);
+            db.run(&format!("SET LOCAL statement_timeout = {timeout}"));
+            std::thread::scope(|scope| {
+                let running = scope.spawn(|| db.error(&pages(100_000)));
+                if timeout == 0 {
+                    operator.wait_for(&format!("SELECT coalesce(bool_or(pg_cancel_backend(pid)), false) FROM pg_stat_activity WHERE pid = {pid} AND query ~ 'sync_pull'"));
+                }
+                assert_eq!(running.join().unwrap().code().code(), "57014");
+            });
+            db.run("ROLLBACK TO before");
+            (entries_read(&mut db) - before) % of_one_page != 0
+        });
+    }
+}

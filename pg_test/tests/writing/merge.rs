@@ -258,3 +258,14 @@ fn a_soft_delete_with_a_rule_of_its_own_obeys_whichever_clock_it_has() {
     outcomes(&mut db, &[delete("books", 1, json!({"deleted_at": at(10)}))]);
     assert_eq!(db.one("SELECT extract(hour FROM deleted_at) FROM books WHERE id = 1"), "10");
 }
+
+#[test]
+fn applying_the_rules_runs_no_query() {
+    let (_cluster, mut db) = reading_app("");
+    let stale = "UPDATE books SET page = 5, updated_at = '2019-01-01', status = 'x', status_at = '2999-01-01' WHERE id = 1 RETURNING page, status";
+    db.run(&format!("BEGIN; {stale}; ROLLBACK"));
+    db.run("LOAD 'auto_explain'; SET auto_explain.log_level = notice; SET auto_explain.log_nested_statements = on; SET auto_explain.log_min_duration = 0");
+    assert_eq!(db.one(stale), "10|x");
+    let plans = db.notices();
+    assert!(plans.len() == 1 && plans[0].contains(stale), "{plans:?}");
+}
