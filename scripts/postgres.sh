@@ -34,7 +34,8 @@ private_copy() {
     major=$(major_of "$pg_config")
     [[ " ${MAJORS[*]} " == *" $major "* ]] || die "Postgres $major is not supported; use one of ${MAJORS[*]}"
     bindir=$("$pg_config" --bindir)
-    prefix=$CACHE/pg$major-$({ echo "$ROOT"; ls -lL "$bindir/pg_config"; } | cksum | cut -d' ' -f1)
+    # One copy for each build folder, because pgrx is built again when the path of pg_config changes.
+    prefix=$CACHE/pg$major-$({ realpath -m "$ROOT/target/extension"; ls -lL "$bindir/pg_config"; } | cksum | cut -d' ' -f1)
     if [ ! -e "$prefix/complete" ]; then
         rm -rf "$prefix"
         mkdir -p "$prefix$bindir"
