@@ -110,14 +110,21 @@ fn an_interrupt_does_not_wait_for_the_page_to_end() {
     db.run(&pages(1));
     let of_one_page = entries_read(&mut db) - before;
 
-    for timeout in [20, 0] {
+    for cancel in [false, true] {
+        // An interrupt may come before the scan or after it, so each try sends it a little later.
+        let mut delay = 0;
         wait_until("a page is stopped halfway", || {
+            delay += 7;
+            let timeout = if cancel { 0 } else { delay };
             let before = entries_read(&mut db);
             db.run(&format!("SET LOCAL statement_timeout = {timeout}"));
             std::thread::scope(|scope| {
                 let running = scope.spawn(|| db.error(&pages(100_000)));
-                if timeout == 0 {
-                    operator.wait_for(&format!("SELECT coalesce(bool_or(pg_cancel_backend(pid)), false) FROM pg_stat_activity WHERE pid = {pid} AND query ~ 'sync_pull'"));
+                if cancel {
+                    operator.wait_for(&format!(
+                        "SELECT coalesce(bool_or(pg_cancel_backend(pid)), false) FROM pg_stat_activity
+                         WHERE pid = {pid} AND query ~ 'sync_pull' AND query_start < now() - interval '{delay} ms'"
+                    ));
                 }
                 assert_eq!(running.join().unwrap().code().code(), "57014");
             });
