@@ -1,19 +1,23 @@
-//! Memory for statements on five million rows. These take minutes, so they run only with `SYNCFEED_LARGE` set.
+//! Memory for statements on many rows. Five million take minutes, so without `SYNCFEED_LARGE` it is a tenth of that.
 
 use syncfeed_tests::memory::{peak_memory, private_memory};
-use syncfeed_tests::{Cluster, Device, Session, required_variable};
+use syncfeed_tests::{Cluster, Device, Session};
 
 use crate::support::books;
 
-const ROWS: u64 = 5_000_000;
 const USERS: u64 = 1000;
+
+fn rows() -> u64 {
+    if std::env::var_os("SYNCFEED_LARGE").is_some() { 5_000_000 } else { 500_000 }
+}
 
 fn large_table() -> Cluster {
     let cluster =
         Cluster::start_with(&["autovacuum = off", "max_wal_size = 4GB", "shared_buffers = 256MB"]);
     cluster.connect().run(&format!(
-        "{}; INSERT INTO books SELECT id, id % {USERS}, 'title' FROM generate_series(1, {ROWS}) id",
-        books::CREATE
+        "{}; INSERT INTO books SELECT id, id % {USERS}, 'title' FROM generate_series(1, {}) id",
+        books::CREATE,
+        rows()
     ));
     cluster
 }
@@ -32,12 +36,12 @@ fn peak_growth(db: &mut Session, statement: &str) -> u64 {
     db.run(&format!("BEGIN; {statement} WHERE id = 1; ROLLBACK"));
     let pid = db.pid();
     let before = private_memory(pid);
-    let peak = peak_memory(pid, || assert_eq!(db.client.execute(statement, &[]).unwrap(), ROWS));
+    let peak = peak_memory(pid, || assert_eq!(db.client.execute(statement, &[]).unwrap(), rows()));
     let growth = peak.saturating_sub(before);
     println!(
         "{statement}: {} kB more at the peak, {:.2} bytes a row",
         growth / 1024,
-        growth as f64 / ROWS as f64
+        growth as f64 / rows() as f64
     );
     growth
 }
@@ -45,7 +49,7 @@ fn peak_growth(db: &mut Session, statement: &str) -> u64 {
 #[track_caller]
 fn assert_every_row_arrives_as(op: &str, device: &mut Device, db: &mut Session) {
     let changes = device.sync(db);
-    assert_eq!(changes.len() as u64, ROWS / USERS);
+    assert_eq!(changes.len() as u64, rows() / USERS);
     assert!(changes.iter().all(|change| change.op == op));
 }
 
@@ -53,7 +57,6 @@ fn assert_every_row_arrives_as(op: &str, device: &mut Device, db: &mut Session) 
 /// on a table with a key. So the measure is its own simplest trigger.
 #[test]
 fn stamping_takes_no_more_memory_than_any_update_trigger() {
-    let Some(_) = required_variable("SYNCFEED_LARGE") else { return };
     let cluster = large_table();
     let mut db = cluster.connect();
     db.run(
@@ -66,18 +69,17 @@ fn stamping_takes_no_more_memory_than_any_update_trigger() {
     let mut device = track(&cluster);
     let mut db = cluster.connect();
     let growth = peak_growth(&mut db, "UPDATE books SET title = 'tracked'");
-    assert!(growth < control + ROWS, "stamping took more than a byte a row");
+    assert!(growth < control + rows(), "stamping took more than a byte a row");
     assert_every_row_arrives_as("upsert", &mut device, &mut db);
 }
 
 #[test]
 fn a_delete_takes_little_more_memory_than_its_trigger_queue() {
-    let Some(_) = required_variable("SYNCFEED_LARGE") else { return };
     let cluster = large_table();
     let mut device = track(&cluster);
     let mut db = cluster.connect();
     let growth = peak_growth(&mut db, "DELETE FROM books");
     // Postgres keeps 12 bytes for each row that has an AFTER trigger to fire.
-    assert!(growth < 16 * ROWS, "the backend grew by more than 16 bytes a row");
+    assert!(growth < 16 * rows(), "the backend grew by more than 16 bytes a row");
     assert_every_row_arrives_as("delete", &mut device, &mut db);
 }
