@@ -17,7 +17,7 @@ extension_cargo() {
     mkdir -p "$CACHE/include"
     [ -e "$CACHE/include/xlocale.h" ] || echo '#include <locale.h>' >"$CACHE/include/xlocale.h"
     (cd "$ROOT" && C_INCLUDE_PATH=$CACHE/include${C_INCLUDE_PATH:+:$C_INCLUDE_PATH} PGRX_PG_CONFIG_PATH=$pg_config cargo "$command" --release --target-dir target/extension \
-        --package pg_syncfeed --no-default-features --features "pg$(major_of "$pg_config")" "$@" >&2)
+        --package pg_syncfeed --no-default-features --features "pg$(major_of "$pg_config"),pgrx/no-schema-generation" "$@" >&2)
 }
 
 install_script() { cat "$ROOT"/sql/[0-9]*.sql; }

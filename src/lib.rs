@@ -4,6 +4,7 @@ mod capture;
 mod check;
 mod error;
 mod feed;
+mod install;
 mod pg;
 mod push;
 mod reads;
@@ -12,6 +13,9 @@ mod settings;
 mod tests;
 mod timestamps;
 mod tracking;
+
+#[cfg(all(test, feature = "pg_test"))]
+use tests::pg_test;
 
 pgrx::pg_module_magic!(name, version);
 

@@ -1,102 +1,130 @@
 //! Tests that run inside a backend, each in one transaction that is rolled back, as an application's
 //! test suite would.
 
-use pgrx::prelude::*;
+/// The hooks that pgrx-tests calls.
+#[cfg(test)]
+pub mod pg_test {
+    pub fn setup(_options: Vec<&str>) {}
 
-use crate::pg::json::{self, BigNumbers};
-use crate::pg::spi::{self, Mode};
-use crate::pg::{SqlState, Type, Value, literal, session};
-
-fn run(sql: &str) -> String {
-    spi::execute(Mode::Statement, sql, &[]).unwrap_or_default()
-}
-
-fn track_contacts() {
-    run("CREATE TABLE contacts (user_id text, url text, name text, PRIMARY KEY (user_id, url))");
-    run("INSERT INTO contacts VALUES ('alice', 'bob'), ('alice', 'carol'), ('bob', 'alice')");
-    run("CALL sync_track('contacts', owner => 'user_id')");
-}
-
-/// The ops up to the end of the feed, at one row a page.
-fn drain(cursor: &mut String) -> Vec<String> {
-    let mut ops = Vec::new();
-    loop {
-        let page: serde_json::Value =
-            serde_json::from_str(&run(&format!("SELECT sync_pull('alice', '{cursor}', 1)")))
-                .unwrap();
-        ops.extend(
-            page["changes"]
-                .as_array()
-                .unwrap()
-                .iter()
-                .map(|change| change["op"].as_str().unwrap().to_owned()),
-        );
-        *cursor = page["cursor"].as_str().unwrap().to_owned();
-        if page["has_more"] == false {
-            return ops;
-        }
+    pub fn postgresql_conf_options() -> Vec<&'static str> {
+        Vec::new()
     }
 }
 
-#[pg_test]
-fn the_loop_ends_in_the_transaction_that_tracked_the_table() {
-    track_contacts();
-    let mut cursor = String::new();
-    assert_eq!(drain(&mut cursor), ["reset", "upsert", "upsert"]);
-    assert!(drain(&mut cursor).is_empty());
-    run("DELETE FROM contacts WHERE url = 'bob'");
-    assert_eq!(drain(&mut cursor), ["delete"]);
-    run("UPDATE contacts SET name = 'Carol'");
-    assert_eq!(drain(&mut cursor), ["upsert"]);
-    run("TRUNCATE contacts");
-    assert_eq!(drain(&mut cursor), ["reset"]);
-    assert!(drain(&mut cursor).is_empty());
-}
+#[allow(clippy::module_inception, reason = "pgrx-tests calls the functions of this schema")]
+#[pgrx::pg_schema]
+mod tests {
+    use pgrx::prelude::*;
 
-#[pg_test]
-fn the_stamp_is_the_top_level_transaction_even_in_a_savepoint() {
-    track_contacts();
-    assert!(session::in_subtransaction(|| run("UPDATE contacts SET name = 'x'")).is_ok());
-    assert_eq!(run("SELECT min(sync_version) FROM contacts"), run("SELECT pg_current_xact_id()"));
-}
+    use crate::pg::json::{self, BigNumbers};
+    use crate::pg::spi::{self, Mode};
+    use crate::pg::{SqlState, Type, Value, literal, session};
 
-#[pg_test]
-fn a_rolled_back_configuration_leaves_no_cache_behind() {
-    track_contacts();
-    let failed = session::in_subtransaction(|| {
-        run("CALL sync_track_reads('contacts', 'url')");
-        run("SELECT mark_peer_read('alice', 'bob', 1)");
-        run("SELECT 1 / 0")
-    });
-    assert!(failed.is_err_and(|failure| failure.is(SqlState::ERRCODE_DIVISION_BY_ZERO)));
-    let unregistered =
-        session::in_subtransaction(|| run("SELECT mark_peer_read('alice', 'bob', 1)"));
-    assert!(
-        unregistered
-            .is_err_and(|failure| failure.is(SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE))
-    );
-    assert_eq!(run("UPDATE contacts SET name = 'x' RETURNING name"), "x");
-}
+    fn run(sql: &str) -> String {
+        spi::execute(Mode::Statement, sql, &[]).unwrap_or_default()
+    }
 
-#[pg_test]
-fn a_failed_conversion_restores_the_connections_settings() {
-    run("SET LOCAL timezone = 'Asia/Tokyo'");
-    assert!(session::in_subtransaction(|| literal::parse("soon", Value::timestamptz(0).ty, -1).as_int()).is_err());
-    assert_eq!(run("SELECT to_timestamp(0)::text"), "1970-01-01 09:00:00+09");
-}
+    fn track_contacts() {
+        run(
+            "CREATE TABLE contacts (user_id text, url text, name text, PRIMARY KEY (user_id, url))",
+        );
+        run("INSERT INTO contacts VALUES ('alice', 'bob'), ('alice', 'carol'), ('bob', 'alice')");
+        run("CALL sync_track('contacts', owner => 'user_id')");
+    }
 
-#[pg_test]
-fn big_numbers_become_text_inside_arrays_too() {
-    let mut out = Vec::new();
-    let array = literal::parse("{{9007199254740993},{NULL}}", Type::of(pg_sys::INT8ARRAYOID), -1);
-    json::write(&mut out, Some(array), BigNumbers::AsText);
-    assert_eq!(out, br#"[["9007199254740993"],[null]]"#);
-}
+    /// The ops up to the end of the feed, at one row a page.
+    fn drain(cursor: &mut String) -> Vec<String> {
+        let mut ops = Vec::new();
+        loop {
+            let page: serde_json::Value =
+                serde_json::from_str(&run(&format!("SELECT sync_pull('alice', '{cursor}', 1)")))
+                    .unwrap();
+            ops.extend(
+                page["changes"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|change| change["op"].as_str().unwrap().to_owned()),
+            );
+            *cursor = page["cursor"].as_str().unwrap().to_owned();
+            if page["has_more"] == false {
+                return ops;
+            }
+        }
+    }
 
-#[pg_test]
-fn a_value_is_never_compared_with_one_of_another_type() {
-    assert!(
-        session::in_subtransaction(|| Value::int8(1).compare(Value::text("1"), pg_sys::InvalidOid))
+    #[pg_test]
+    fn the_loop_ends_in_the_transaction_that_tracked_the_table() {
+        track_contacts();
+        let mut cursor = String::new();
+        assert_eq!(drain(&mut cursor), ["reset", "upsert", "upsert"]);
+        assert!(drain(&mut cursor).is_empty());
+        run("DELETE FROM contacts WHERE url = 'bob'");
+        assert_eq!(drain(&mut cursor), ["delete"]);
+        run("UPDATE contacts SET name = 'Carol'");
+        assert_eq!(drain(&mut cursor), ["upsert"]);
+        run("TRUNCATE contacts");
+        assert_eq!(drain(&mut cursor), ["reset"]);
+        assert!(drain(&mut cursor).is_empty());
+    }
+
+    #[pg_test]
+    fn the_stamp_is_the_top_level_transaction_even_in_a_savepoint() {
+        track_contacts();
+        assert!(session::in_subtransaction(|| run("UPDATE contacts SET name = 'x'")).is_ok());
+        assert_eq!(
+            run("SELECT min(sync_version) FROM contacts"),
+            run("SELECT pg_current_xact_id()")
+        );
+    }
+
+    #[pg_test]
+    fn a_rolled_back_configuration_leaves_no_cache_behind() {
+        track_contacts();
+        let failed = session::in_subtransaction(|| {
+            run("CALL sync_track_reads('contacts', 'url')");
+            run("SELECT mark_peer_read('alice', 'bob', 1)");
+            run("SELECT 1 / 0")
+        });
+        assert!(failed.is_err_and(|failure| failure.is(SqlState::ERRCODE_DIVISION_BY_ZERO)));
+        let unregistered =
+            session::in_subtransaction(|| run("SELECT mark_peer_read('alice', 'bob', 1)"));
+        assert!(
+            unregistered.is_err_and(
+                |failure| failure.is(SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE)
+            )
+        );
+        assert_eq!(run("UPDATE contacts SET name = 'x' RETURNING name"), "x");
+    }
+
+    #[pg_test]
+    fn a_failed_conversion_restores_the_connections_settings() {
+        run("SET LOCAL timezone = 'Asia/Tokyo'");
+        assert!(
+            session::in_subtransaction(
+                || literal::parse("soon", Value::timestamptz(0).ty, -1).as_int()
+            )
             .is_err()
-    );
+        );
+        assert_eq!(run("SELECT to_timestamp(0)::text"), "1970-01-01 09:00:00+09");
+    }
+
+    #[pg_test]
+    fn big_numbers_become_text_inside_arrays_too() {
+        let mut out = Vec::new();
+        let array =
+            literal::parse("{{9007199254740993},{NULL}}", Type::of(pg_sys::INT8ARRAYOID), -1);
+        json::write(&mut out, Some(array), BigNumbers::AsText);
+        assert_eq!(out, br#"[["9007199254740993"],[null]]"#);
+    }
+
+    #[pg_test]
+    fn a_value_is_never_compared_with_one_of_another_type() {
+        assert!(
+            session::in_subtransaction(
+                || Value::int8(1).compare(Value::text("1"), pg_sys::InvalidOid)
+            )
+            .is_err()
+        );
+    }
 }

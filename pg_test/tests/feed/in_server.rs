@@ -1,23 +1,6 @@
-//! Runs the tests that are not Rust clients: the library's `#[pg_test]` functions, and the regress scripts.
+//! Runs the regress scripts.
 
 use syncfeed_tests::*;
-
-/// pgrx's own runner would rebuild the library, and install it into the system's Postgres.
-#[test]
-fn pg_test_functions() {
-    let source = std::fs::read_to_string(repository().join("src/tests.rs")).unwrap();
-    let names: Vec<&str> = source
-        .split("#[pg_test]\nfn ")
-        .skip(1)
-        .map(|rest| rest.split('(').next().unwrap())
-        .collect();
-    assert!(!names.is_empty());
-    let (_cluster, mut db) = database(&[]);
-    for name in names {
-        println!("{name}");
-        db.run(&format!("BEGIN; CREATE FUNCTION test() RETURNS void LANGUAGE c AS 'pg_syncfeed', '{name}_wrapper'; SELECT test(); ROLLBACK"));
-    }
-}
 
 /// With SYNCFEED_BLESS set, it rewrites the expected files instead.
 #[test]

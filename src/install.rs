@@ -1,0 +1,19 @@
+//! The install script as cargo-pgrx assembles it: every numbered file of sql/, in order.
+
+use pgrx::extension_sql_file;
+
+extension_sql_file!("../sql/00_schema.sql", bootstrap);
+extension_sql_file!("../sql/10_library.sql", requires = ["00_schema"]);
+extension_sql_file!("../sql/20_functions.sql", requires = ["10_library"]);
+extension_sql_file!("../sql/30_catalog.sql", requires = ["20_functions"]);
+extension_sql_file!("../sql/40_online.sql", requires = ["30_catalog"]);
+extension_sql_file!("../sql/41_indexes.sql", requires = ["40_online"]);
+extension_sql_file!("../sql/42_triggers.sql", requires = ["41_indexes"]);
+extension_sql_file!("../sql/50_track_options.sql", requires = ["42_triggers"]);
+extension_sql_file!("../sql/51_track.sql", requires = ["50_track_options"]);
+extension_sql_file!("../sql/52_reads.sql", requires = ["51_track"]);
+extension_sql_file!("../sql/53_time.sql", requires = ["52_reads"]);
+extension_sql_file!("../sql/54_merge.sql", requires = ["53_time"]);
+extension_sql_file!("../sql/60_operating.sql", requires = ["54_merge"]);
+extension_sql_file!("../sql/70_ddl.sql", requires = ["60_operating"]);
+extension_sql_file!("../sql/90_finish.sql", finalize);
