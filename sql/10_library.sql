@@ -1,4 +1,4 @@
--- The library's private functions. src/lib.rs says where each one is.
+-- All that the procedures ask of the library. src/lib.rs says where each one is.
 
 CREATE FUNCTION syncfeed.stamp() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_stamp';
 CREATE FUNCTION syncfeed.after_write() RETURNS trigger LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_after_write';
@@ -30,6 +30,10 @@ CREATE FUNCTION syncfeed.backfill(
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_backfill';
 
 CREATE FUNCTION syncfeed.release(tbl regclass) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_release';
+
+-- Raises unless the caller owns the extension.
+CREATE FUNCTION syncfeed.prune_blocks(first_block bigint, end_block bigint, cutoff timestamptz) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_prune_blocks';
 
 DO $$
 DECLARE

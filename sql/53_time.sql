@@ -6,6 +6,9 @@
 -- Updating a full block's rows at once moves them all, which doubles the table and writes to every
 -- index. So a stretch of blocks is filled an eighth at a time. The first eighth moves out; each later
 -- one fits, as a HOT update, in the room that the commit before it left.
+--
+-- A sweep goes over a range of one leaf's blocks, stretch by stretch. It passes over rows that are
+-- locked, and another sweep comes back for those.
 
 CREATE FUNCTION syncfeed.time_options(tbl regclass, stamp name, batch_size int) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -55,6 +58,66 @@ CREATE TYPE syncfeed.backfill_state AS (
     announced timestamptz
 );
 
+-- After one eighth: the same blocks come again. With nothing to fill, the next batch takes the rest.
+CREATE FUNCTION syncfeed.stay_in_stretch(INOUT state syncfeed.backfill_state, filled bigint, reached bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    state.stretch_end := coalesce(state.stretch_end, greatest(reached, state.next_block + 1));
+    IF filled = 0 THEN
+        state.eighths := 7;
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.leave_stretch(
+    INOUT state syncfeed.backfill_state, reached bigint, block_count bigint, first_skipped bigint, last_skipped bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    state.eighths := 0;
+    state.stretch_end := NULL;
+    state.blocks_done := state.blocks_done + greatest(reached - state.next_block, 0);
+    state.next_block := reached;
+    state.end_block := least(state.end_block, block_count);
+    state.first_skipped := least(state.first_skipped, first_skipped);
+    state.last_skipped := greatest(state.last_skipped, last_skipped);
+END $$;
+
+-- With no end, the sweep takes all the blocks that the leaf has.
+CREATE FUNCTION syncfeed.start_sweep(INOUT state syncfeed.backfill_state, first_block bigint, end_block bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    state.next_block := first_block;
+    state.end_block := end_block;
+    state.first_skipped := NULL;
+    state.last_skipped := NULL;
+END $$;
+
+-- A leaf is done after a sweep that met no locked row.
+CREATE FUNCTION syncfeed.end_sweep(INOUT state syncfeed.backfill_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF state.first_skipped IS NOT NULL THEN
+        state := syncfeed.start_sweep(state, state.first_skipped, state.last_skipped + 1);
+        state.pause := 0.2;
+    ELSE
+        state := syncfeed.start_sweep(state, 0, NULL);
+        state.leaves := nullif(state.leaves[2:], '{}');
+        state.file := NULL;
+    END IF;
+END $$;
+
+-- Once a second, and at the end of a large table.
+CREATE FUNCTION syncfeed.announce_backfill(tbl regclass, INOUT state syncfeed.backfill_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    phase text := CASE WHEN state.pause > 0 THEN 'waiting for locked rows' ELSE 'backfilling' END;
+    done float8 := least(1, state.blocks_done::float8 / nullif(state.blocks_total, 0));
+BEGIN
+    IF clock_timestamp() > state.announced + interval '1 s' OR state.leaves IS NULL AND syncfeed.is_large(tbl) THEN
+        state.announced := clock_timestamp();
+        PERFORM syncfeed.announce(tbl, phase, true, state.rows_done, done, state.started);
+    END IF;
+END $$;
+
 CREATE FUNCTION syncfeed.begin_backfill(tbl regclass) RETURNS syncfeed.backfill_state
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -62,16 +125,21 @@ DECLARE
 BEGIN
     state.leaves := nullif(syncfeed.leaves(tbl), '{}');
     state.blocks_total := sum(pg_relation_size(leaf)) / current_setting('block_size')::int FROM unnest(state.leaves) AS leaf;
-    SELECT 0, 0, 0, 0, 0, clock_timestamp(), clock_timestamp()
-    INTO state.next_block, state.eighths, state.pause, state.rows_done, state.blocks_done, state.started, state.announced;
+    state.eighths := 0;
+    state.pause := 0;
+    state.rows_done := 0;
+    state.blocks_done := 0;
+    state.started := clock_timestamp();
+    state.announced := state.started;
     PERFORM syncfeed.announce(tbl, 'backfilling', syncfeed.is_large(tbl), 0);
-    RETURN state;
+    RETURN syncfeed.start_sweep(state, 0, NULL);
 END $$;
 
 CREATE FUNCTION syncfeed.backfill_batch(tbl regclass, sources text[], batch_size int, online boolean, INOUT state syncfeed.backfill_state)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     batch record;
+    was_rewritten boolean;
 BEGIN
     state.pause := 0;
     state.eighths := CASE WHEN online THEN state.eighths + 1 ELSE 8 END;
@@ -79,36 +147,19 @@ BEGIN
         state.leaves[1], sources, state.next_block, coalesce(state.stretch_end, state.end_block), batch_size, state.eighths);
     state.rows_done := state.rows_done + batch.filled;
     IF state.eighths < 8 THEN
-        state.stretch_end := coalesce(state.stretch_end, greatest(batch.next_block, state.next_block + 1));
-        IF batch.filled = 0 THEN
-            state.eighths := 7;
-        END IF;
+        state := syncfeed.stay_in_stretch(state, batch.filled, batch.next_block);
         RETURN;
     END IF;
-    SELECT 0, NULL INTO state.eighths, state.stretch_end;
-    state.blocks_done := state.blocks_done + greatest(batch.next_block - state.next_block, 0);
-    state.next_block := batch.next_block;
-    state.end_block := least(state.end_block, batch.block_count);
-    state.first_skipped := least(state.first_skipped, batch.first_skipped);
-    state.last_skipped := greatest(state.last_skipped, batch.last_skipped);
 
-    IF batch.file <> state.file OR state.next_block >= state.end_block THEN
-        IF batch.file <> state.file THEN
-            SELECT 0, NULL INTO state.next_block, state.end_block;
-        ELSIF state.first_skipped IS NOT NULL THEN
-            SELECT state.first_skipped, state.last_skipped + 1, 0.2 INTO state.next_block, state.end_block, state.pause;
-        ELSE
-            SELECT 0, NULL, nullif(state.leaves[2:], '{}'), NULL INTO state.next_block, state.end_block, state.leaves, batch.file;
-        END IF;
-        SELECT NULL, NULL INTO state.first_skipped, state.last_skipped;
-    END IF;
+    state := syncfeed.leave_stretch(state, batch.next_block, batch.block_count, batch.first_skipped, batch.last_skipped);
+    was_rewritten := batch.file <> state.file;
     state.file := batch.file;
-
-    IF clock_timestamp() > state.announced + interval '1 s' OR state.leaves IS NULL AND syncfeed.is_large(tbl) THEN
-        state.announced := clock_timestamp();
-        PERFORM syncfeed.announce(tbl, CASE WHEN state.pause > 0 THEN 'waiting for locked rows' ELSE 'backfilling' END, true,
-                                  state.rows_done, least(1, state.blocks_done::float8 / nullif(state.blocks_total, 0)), state.started);
+    IF was_rewritten THEN
+        state := syncfeed.start_sweep(state, 0, NULL);
+    ELSIF state.next_block >= state.end_block THEN
+        state := syncfeed.end_sweep(state);
     END IF;
+    state := syncfeed.announce_backfill(tbl, state);
 END $$;
 
 CREATE PROCEDURE syncfeed.backfill_all(tbl regclass, sources text[], batch_size int) LANGUAGE plpgsql AS $$

@@ -32,39 +32,12 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Prunes a stretch of the history's blocks, and returns the next block; NULL at the end.
---
--- Only versions below the oldest open transaction go, so one mark for each owner, at the highest
--- version removed, tells exactly which frontiers can have missed one. The newest reset of an owner
--- stays as it is, because a mark would also reset cursors that merely have an older id open.
 CREATE FUNCTION syncfeed.prune_batch(first_block bigint, cutoff timestamptz) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
     end_block bigint := first_block + 256;
-    first_row tid := format('(%s,0)', first_block);
-    end_row tid := format('(%s,0)', end_block);
-    oldest_open bigint := pg_snapshot_xmin(pg_current_snapshot())::text;
-    tables oid[] := ARRAY(SELECT relid FROM syncfeed.tracked WHERE relid IS NOT NULL);
 BEGIN
-    WITH removed AS (
-        DELETE FROM syncfeed.history AS old
-        WHERE ctid >= first_row AND ctid < end_row AND version < oldest_open
-          AND (relid <> ALL (tables) OR written_at < cutoff AND (NOT is_reset OR cause <> 'pruned' AND EXISTS (
-              SELECT FROM syncfeed.history AS newer
-              WHERE (newer.relid, newer.owner_hash, newer.is_reset) = (old.relid, old.owner_hash, true)
-                AND newer.version > old.version AND newer.cause <> 'pruned' OFFSET 0)))
-        RETURNING relid, owner_hash, version),
-    highest AS (
-        SELECT relid, owner_hash, max(version) AS version,
-               (SELECT mark.ctid FROM syncfeed.history AS mark
-                WHERE (mark.relid, mark.owner_hash, mark.is_reset, mark.cause) = (removed.relid, removed.owner_hash, true, 'pruned')
-                LIMIT 1) AS mark
-        FROM removed WHERE relid = ANY (tables) GROUP BY relid, owner_hash),
-    replaced AS (
-        DELETE FROM syncfeed.history WHERE ctid = ANY (ARRAY(SELECT mark FROM highest)) RETURNING relid, owner_hash, version)
-    INSERT INTO syncfeed.history (relid, owner_hash, version, sequence, written_at, is_reset, cause)
-    SELECT relid, owner_hash, greatest(highest.version, replaced.version), 0, now(), true, 'pruned'
-    FROM highest LEFT JOIN replaced USING (relid, owner_hash);
-
+    PERFORM syncfeed.prune_blocks(first_block, end_block, cutoff);
     IF end_block * current_setting('block_size')::int < pg_relation_size('syncfeed.history') THEN
         RETURN end_block;
     END IF;

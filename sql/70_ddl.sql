@@ -1,4 +1,4 @@
--- What src/tracking/follow.rs compares before and after DDL. It runs under a snapshot of the past,
+-- What src/admin/follow.rs compares before and after DDL. It runs under a snapshot of the past,
 -- so it reads only catalog tables: functions such as format_type would answer for the present.
 CREATE FUNCTION syncfeed.shape(tbl oid) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$

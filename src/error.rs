@@ -1,9 +1,9 @@
-//! Every error that the library raises, with its SQLSTATE, detail and hint.
+//! The product's errors, each with its SQLSTATE, detail and hint. `pg::error` has the wrappers' own.
 
+use pg::SqlState::*;
+pub use pg::error::{internal, misused_trigger, null_argument, other_declaration};
+use pg::{Failure, errors};
 use syncfeed_cursor::{DecodeError, MAX_LENGTH};
-
-use crate::pg::Failure;
-use crate::pg::SqlState::*;
 
 /// Something wrong with a tracked table, in the words of `sync_check`.
 #[derive(Debug, Clone)]
@@ -18,31 +18,12 @@ impl Fault {
     }
 
     pub fn raise(&self, table: &str) -> ! {
-        Failure::new(
-            ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-            format!("table \"{table}\" cannot be synced: {}", self.problem),
-        )
-        .hint(&self.hint)
-        .raise()
+        unsyncable(table, &self.problem, &self.hint)
     }
-}
-
-/// Defines `fn name(arguments) -> !` for each `name(arguments): SQLSTATE, message, hint;`.
-macro_rules! errors {
-    ($($name:ident($($argument:ident: $type:ty),*): $state:ident, $message:literal, $hint:literal;)*) => {$(
-        #[cold]
-        pub fn $name($($argument: $type),*) -> ! {
-            Failure::new($state, format!($message)).hint(format!($hint)).raise()
-        }
-    )*};
 }
 
 // Arguments
 errors! {
-    null_argument(name: &str): ERRCODE_NULL_VALUE_NOT_ALLOWED,
-        "argument \"{name}\" must not be null", "Pass a value for it.";
-    nul_in_text(): ERRCODE_UNTRANSLATABLE_CHARACTER,
-        "text must not contain the character U+0000", "Postgres cannot store it; remove it, or use bytea.";
     bad_page_size(size: i64, most: i64): ERRCODE_INVALID_PARAMETER_VALUE,
         "page_size {size} is out of range", "Pass a page_size from 1 to {most}.";
     no_tables_named(): ERRCODE_INVALID_PARAMETER_VALUE,
@@ -51,10 +32,6 @@ errors! {
         "row_id {row_id} is negative", "Pass the id of the last message read, or 0 for none.";
     negative_margin(): ERRCODE_INVALID_PARAMETER_VALUE,
         "margin must not be negative", "Pass the longest time that a write transaction stays open.";
-    value_too_large(): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        "the JSON of a row or a page exceeds 1 GB", "Lower syncfeed.max_page_bytes, or stop publishing the large column.";
-    unordered_type(name: &str): ERRCODE_DATATYPE_MISMATCH,
-        "type {name} has no ordering", "Use a column whose type has a default btree operator class.";
 }
 
 // Cursors
@@ -73,6 +50,8 @@ errors! {
 
 // Tables and feeds
 errors! {
+    unsyncable(table: &str, problem: &str, hint: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" cannot be synced: {problem}", "{hint}";
     empty_feed(feed: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "feed \"{feed}\" has no tables", "Feed names are case-sensitive. Add a table with CALL sync_track(), and see sync_tables.";
     not_tracked(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -83,8 +62,9 @@ errors! {
         "table \"{table}\" is not ready: sync_track has not finished", "Wait for it, or if it was interrupted, run the same CALL again.";
     feed_is_full(feed: &str, most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "feed \"{feed}\" already has {most} tables", "Put this table in another feed, with feed => 'name'.";
-    bad_config(reason: &str): ERRCODE_INVALID_PARAMETER_VALUE,
-        "invalid pg_syncfeed configuration: {reason}", "Change the configuration only through the sync_ procedures.";
+    bad_config(table: &str, reason: &str): ERRCODE_INVALID_PARAMETER_VALUE,
+        "invalid pg_syncfeed configuration of table \"{table}\": {reason}",
+        "Change it only through the sync_ procedures. If a later version of pg_syncfeed wrote it, install that version and connect again.";
     column_in_use(table: &str, column: &str, cure: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
         "cannot drop column \"{column}\" of table \"{table}\" because pg_syncfeed needs it", "Run CALL {cure} first.";
     must_stay_logged(table: &str): ERRCODE_WRONG_OBJECT_TYPE,
@@ -100,8 +80,6 @@ errors! {
         "permission denied for table \"{table}\"", "Grant INSERT, UPDATE and DELETE on it.";
     may_read_no_table(feed: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for every table of feed \"{feed}\"", "Grant SELECT on the tables that this role should sync.";
-    may_not_execute(function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "permission denied for function {function}", "Grant EXECUTE on it to this role.";
     not_table_owner(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "must be owner of table \"{table}\"", "Run this as the table's owner.";
     not_extension_owner(): ERRCODE_INSUFFICIENT_PRIVILEGE,
@@ -151,21 +129,14 @@ errors! {
         "the row is not this user's", "A push writes only the rows that user_id owns.";
 }
 
-// Online work, and misuse of the private schema
+// A private schema that has been tampered with
 errors! {
-    no_worker_slot(): ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
-        "no background worker slot is free for the index build",
-        "Run the same CALL again later, raise max_worker_processes, or run it inside a transaction block, where it blocks writes.";
-    worker_vanished(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-        "the index build's worker ended before it finished", "See the server log, then run the same CALL again.";
-    cannot_commit(): ERRCODE_INVALID_TRANSACTION_TERMINATION,
-        "an online index build cannot run inside a transaction block", "Use the sync_ procedures.";
-    misused_trigger(): ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED,
-        "a pg_syncfeed trigger function was not fired as it must be", "Let CALL sync_track() create the triggers.";
-    no_randomness(): ERRCODE_INTERNAL_ERROR,
-        "could not generate random bytes", "Check the server's source of randomness.";
-    mismatched_install(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-        "pg_syncfeed found an object that is not as it expects", "Run ALTER EXTENSION pg_syncfeed UPDATE, then SELECT * FROM sync_check().";
+    no_private_table(name: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "pg_syncfeed's table syncfeed.{name} does not exist", "Give the table and its schema their names back.";
+    no_history_index(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table syncfeed.history has no valid index", "Run REINDEX TABLE syncfeed.history.";
+    no_secret(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table syncfeed.instance holds no usable secret", "Empty it, and run INSERT INTO syncfeed.instance DEFAULT VALUES. Devices then download all again.";
 }
 
 pub fn bad_cursor(reason: DecodeError) -> ! {
@@ -184,50 +155,31 @@ pub fn bad_cursor(reason: DecodeError) -> ! {
 
 /// Whether a type's input function refused its text, as opposed to being cancelled or out of memory.
 pub fn is_bad_value(failure: &Failure) -> bool {
-    let not_the_value = [
-        ERRCODE_QUERY_CANCELED,
-        ERRCODE_OUT_OF_MEMORY,
-        ERRCODE_T_R_DEADLOCK_DETECTED,
-        ERRCODE_LOCK_NOT_AVAILABLE,
-    ];
-    !not_the_value.into_iter().any(|state| failure.is_in_class_of(state))
+    // Cancelled, out of resources, rolled back, and a lock or an object that is not available.
+    !failure.is_in_class(&["57", "53", "40", "55"])
 }
 
 pub fn unconvertible(failure: Failure, argument: &str, type_name: &str) -> ! {
     if !is_bad_value(&failure) {
         failure.raise();
     }
-    Failure::new(
-        ERRCODE_INVALID_TEXT_REPRESENTATION,
-        format!("{argument} is not a valid {type_name}"),
-    )
-    .detail(format!("Postgres says: {}.", failure.message))
-    .hint(format!("Pass a {argument} that its column can hold."))
-    .raise()
-}
-
-pub fn index_build_failed(failure: Failure) -> ! {
-    failure
-        .hint("The table is still writable. Remove the cause, then run the same CALL again.")
+    let message = format!("{argument} is not a valid {type_name}");
+    Failure::new(ERRCODE_INVALID_TEXT_REPRESENTATION, message)
+        .detail(format!("Postgres says: {}.", failure.message))
+        .hint(format!("Pass a {argument} that its column can hold."))
         .raise()
 }
 
 /// Names the change, counted from 1, that an error is about. The words of an application's own
 /// error stay as they are.
 pub fn in_change(mut failure: Failure, index: usize, field: Option<&str>) -> ! {
-    let place = field.map_or(format!("change {}", index + 1), |field| {
-        format!("change {}, field \"{field}\"", index + 1)
-    });
-    let ours = [
-        ERRCODE_DATA_EXCEPTION,
-        ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION,
-        ERRCODE_INSUFFICIENT_PRIVILEGE,
-    ];
-    if field.is_some() || ours.into_iter().any(|state| failure.is_in_class_of(state)) {
+    let in_field = field.map(|field| format!(", field \"{field}\"")).unwrap_or_default();
+    let place = format!("change {}{in_field}", index + 1);
+    // Bad data, a broken constraint, and a refusal.
+    if field.is_some() || failure.is_in_class(&["22", "23", "42"]) {
         failure.message = format!("{place}: {}", failure.message);
-        failure.hint.get_or_insert_with(|| {
-            "Nothing was written. Correct or drop this change, and push again.".to_owned()
-        });
+        let hint = "Nothing was written. Correct or drop this change, and push again.";
+        failure.hint.get_or_insert_with(|| hint.to_owned());
     } else {
         failure.detail.get_or_insert_with(|| format!("It happened at {place} of the push."));
     }
@@ -235,9 +187,7 @@ pub fn in_change(mut failure: Failure, index: usize, field: Option<&str>) -> ! {
 }
 
 pub fn notice_reset(table: &str, reason: &str) {
-    Failure::new(
-        ERRCODE_SUCCESSFUL_COMPLETION,
-        format!("table \"{table}\" is reset, so devices will download it again: {reason}"),
-    )
-    .notice();
+    let message =
+        format!("table \"{table}\" is reset, so devices will download it again: {reason}");
+    Failure::new(ERRCODE_SUCCESSFUL_COMPLETION, message).notice();
 }

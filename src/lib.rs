@@ -1,18 +1,23 @@
-//! Per-user change feeds and read watermarks. docs/design.md says why the feed loses nothing.
+//! Per-user change feeds and read watermarks. docs/design.md says why the feed loses nothing,
+//! and which of these modules may use which.
 
+#![deny(unsafe_code)]
+
+mod admin;
+mod caller;
 mod capture;
-mod check;
 mod error;
 mod feed;
+mod history;
 mod install;
-mod pg;
+mod model;
+mod notify;
 mod push;
 mod reads;
+mod rules;
 mod settings;
 #[cfg(feature = "pg_test")]
 mod tests;
-mod timestamps;
-mod tracking;
 
 #[cfg(all(test, feature = "pg_test"))]
 use tests::pg_test;
@@ -36,26 +41,27 @@ pg::sql_functions! {
     syncfeed_mark_peer_unread => reads::mark_peer_unread,
     syncfeed_rewind_read => reads::rewind_read,
     syncfeed_unread_counts => reads::unread_counts,
-    syncfeed_check => check::check,
-    syncfeed_resync => tracking::resets::resync,
+    syncfeed_check => admin::check,
+    syncfeed_resync => admin::resync,
 
     syncfeed_stamp => capture::stamp,
     syncfeed_after_write => capture::after_write,
-    syncfeed_truncated => tracking::resets::truncated,
-    syncfeed_ddl_starts => tracking::follow::ddl_starts,
-    syncfeed_ddl_ends => tracking::follow::ddl_ends,
-    syncfeed_config_changed => tracking::primitives::config_changed,
-    syncfeed_skip_replicated => tracking::primitives::skip_replicated,
+    syncfeed_truncated => capture::truncated,
+    syncfeed_ddl_starts => admin::ddl_starts,
+    syncfeed_ddl_ends => admin::ddl_ends,
+    syncfeed_config_changed => admin::primitives::config_changed,
+    syncfeed_skip_replicated => admin::primitives::skip_replicated,
 
-    syncfeed_save => tracking::store::save,
-    syncfeed_forget => tracking::store::forget,
-    syncfeed_backfill => timestamps::backfill,
-    syncfeed_build_index => tracking::primitives::build_index,
-    syncfeed_can_commit => tracking::primitives::can_commit,
-    syncfeed_config => tracking::primitives::config,
-    syncfeed_database_id => tracking::primitives::database_id,
-    syncfeed_find_index => tracking::primitives::find_index,
-    syncfeed_release => tracking::primitives::release,
-    syncfeed_report_progress => tracking::primitives::report_progress,
-    syncfeed_try_claim => tracking::primitives::try_claim,
+    syncfeed_save => admin::save,
+    syncfeed_forget => admin::forget,
+    syncfeed_backfill => admin::backfill,
+    syncfeed_build_index => admin::primitives::build_index,
+    syncfeed_can_commit => admin::primitives::can_commit,
+    syncfeed_config => admin::primitives::config,
+    syncfeed_database_id => admin::primitives::database_id,
+    syncfeed_find_index => admin::primitives::find_index,
+    syncfeed_prune_blocks => admin::primitives::prune_blocks,
+    syncfeed_release => admin::primitives::release,
+    syncfeed_report_progress => admin::primitives::report_progress,
+    syncfeed_try_claim => admin::primitives::try_claim,
 }

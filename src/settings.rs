@@ -33,5 +33,5 @@ pub fn register() {
         GucContext::Userset,
         GucFlags::default(),
     );
-    crate::pg::session::reserve_setting_prefix(c"syncfeed");
+    pg::session::reserve_setting_prefix(c"syncfeed");
 }

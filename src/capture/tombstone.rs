@@ -5,38 +5,35 @@
 //! trigger decides, and when in doubt writes a tombstone. One too many is harmless: none is
 //! delivered while its key is live.
 
-use super::draft::Draft;
-use super::target::Target;
-use crate::pg::{Generated, Row, literal};
-use crate::settings;
-use crate::tracking::{Layout, history};
+use pg::{Row, literal};
 
-#[inline]
+use super::target::Target;
+use crate::history::{self, Stream};
+use crate::model::Layout;
+use crate::rules::Draft;
+use crate::settings;
+
 pub fn may_leave_owner(target: &Target, old: &Row, draft: &Draft) -> bool {
-    let mut soft_delete =
-        target.layout.soft_delete.iter().filter(|column| column.generated == Generated::No);
+    let written = target.layout.soft_delete.as_ref().filter(|column| !column.is_generated());
+    let deletes = Layout::means_deleted(written.and_then(|column| draft.get(column)));
     !target.has_last_word
-        || draft.differs_from(old, &target.identity)
-        || (soft_delete.any(|column| Layout::means_deleted(draft.get(column)))
-            && settings::RECORD_DELETES.get())
+        || target.identity.iter().any(|column| draft.changes(old, column))
+        || deletes && settings::RECORD_DELETES.get()
 }
 
-/// Adds one, unless no device can have the row.
+/// Adds one for each of the row's owners, unless no device can have the row.
 pub fn add(target: &Target, row: &Row) {
-    let layout = &target.layout;
-    let owner = match layout.owner.as_ref().map(|column| (column, row.get(column))) {
-        Some((column, Some(value))) => Some((literal::print(value), value.hash(column.collation))),
-        Some((_, None)) => return,
-        None => None,
-    };
-    let key: Option<Vec<_>> =
-        layout.key.iter().map(|column| row.get(column).map(literal::print)).collect();
-    if let Some(key) = key.filter(|_| !layout.is_deleted(row)) {
-        history::add_tombstone(
-            target.history,
-            target.entry.oid,
-            owner.as_ref().map(|(text, hash)| (&**text, *hash)),
-            &key,
-        );
+    let (layout, table) = (&target.layout, target.entry.oid);
+    let key: Vec<_> = layout.key_of(row).into_iter().map(literal::print).collect();
+    if key.len() < layout.key.len() || layout.is_deleted(row) {
+        return;
+    }
+    if layout.audience.is_everyone() {
+        history::add_tombstone(target.history, Stream::of_everyone(table), None, &key);
+    }
+    for column in layout.audience.owners() {
+        let Some(owner) = row.get(column) else { continue };
+        let stream = Stream { table, owner_hash: owner.hash(column.collation) };
+        history::add_tombstone(target.history, stream, Some(&literal::print(owner)), &key);
     }
 }

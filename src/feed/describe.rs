@@ -1,15 +1,15 @@
 //! `sync_describe_cursor`: what a cursor says, for whoever debugs a client.
 
+use pg::{Call, Reply, Value, wal};
 use serde_json::{Value as Json, json};
 use syncfeed_cursor::{FORMAT, Frontier, Position, TableId};
 
 use super::origin;
-use crate::pg::{Call, Reply, Value, wal};
-use crate::tracking::Registry;
+use crate::model::Registry;
 
-pub fn describe_cursor(call: &Call) -> Reply {
-    let (cursor, registry) =
-        (super::decode(&call.required(0, "cursor").as_str()), Registry::current());
+pub fn describe_cursor(call: &Call) -> Reply<'_> {
+    let cursor = origin::decode(&call.required(0, "cursor").as_str());
+    let registry = Registry::current();
     let standing = origin::standing(&cursor, &registry, wal::position());
     let name = |&table: &TableId| {
         let entry = registry.entry(table.into()).filter(|_| standing != origin::Standing::Foreign);
@@ -36,5 +36,5 @@ pub fn describe_cursor(call: &Call) -> Reply {
         "tables": names(&cursor.covered),
         "round": round,
     });
-    Value::json(description.to_string().as_bytes()).into()
+    call.reply(Value::json(call.memory(), description.to_string().as_bytes()))
 }

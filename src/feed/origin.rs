@@ -2,12 +2,18 @@
 
 use std::cell::RefCell;
 
+use pg::Snapshot;
+use pg::wal::{self, Timeline, WalPosition};
 use serde::Serialize;
 use syncfeed_cursor::{Cursor, Origin};
 
-use crate::pg::Snapshot;
-use crate::pg::wal::{self, Timeline, WalPosition};
-use crate::tracking::Registry;
+use crate::error;
+use crate::model::Registry;
+
+/// Copying a cursor by hand adds white space, which is never part of one.
+pub fn decode(text: &str) -> Cursor {
+    Cursor::decode(text.trim()).unwrap_or_else(|reason| error::bad_cursor(reason))
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,9 +30,8 @@ thread_local! {
 }
 
 fn find_timeline(here: WalPosition, wanted: u32) -> Option<Timeline> {
-    if TIMELINES
-        .with_borrow(|known| known.first().is_none_or(|newest| newest.timeline != here.timeline))
-    {
+    let newest = TIMELINES.with_borrow(|known| known.first().map(|newest| newest.timeline));
+    if newest != Some(here.timeline) {
         TIMELINES.set(wal::history(here.timeline));
     }
     TIMELINES.with_borrow(|known| known.iter().find(|entry| entry.timeline == wanted).copied())
@@ -34,12 +39,8 @@ fn find_timeline(here: WalPosition, wanted: u32) -> Option<Timeline> {
 
 pub fn here(registry: &Registry, wal: WalPosition) -> Origin {
     let timeline_start = find_timeline(wal, wal.timeline).map_or(0, |entry| entry.begin);
-    Origin {
-        database: registry.database_id.to_le_bytes(),
-        timeline: wal.timeline,
-        timeline_start,
-        lsn: wal.lsn,
-    }
+    let database = registry.database_id.to_le_bytes();
+    Origin { database, timeline: wal.timeline, timeline_start, lsn: wal.lsn }
 }
 
 pub fn standing(cursor: &Cursor, registry: &Registry, wal: WalPosition) -> Standing {
@@ -51,9 +52,8 @@ pub fn standing(cursor: &Cursor, registry: &Registry, wal: WalPosition) -> Stand
     if origin.timeline > wal.timeline {
         return not_reached;
     }
-    let Some(timeline) =
-        find_timeline(wal, origin.timeline).filter(|entry| entry.begin == origin.timeline_start)
-    else {
+    let is_same = |timeline: &Timeline| timeline.begin == origin.timeline_start;
+    let Some(timeline) = find_timeline(wal, origin.timeline).filter(is_same) else {
         return Standing::Foreign;
     };
     let bound =

@@ -1,9 +1,9 @@
 //! A page as the rows of `sync_changes_since`, or as the document of `sync_pull`.
 
-use super::Ending;
-use super::page::{Json, Op, Sink};
-use crate::pg::{Reply, ResultSet, TextBuffer, Value, json};
-use crate::tracking::Table;
+use pg::{Memory, ResultSet, TextBuffer, Value, json};
+
+use super::page::{Ending, Json, Op, Sink};
+use crate::model::Table;
 
 /// It holds one row back, because only the last has the cursor.
 pub struct Rows<'call> {
@@ -15,37 +15,26 @@ pub struct Rows<'call> {
 
 impl<'call> Rows<'call> {
     pub fn new(result: ResultSet<'call>) -> Self {
-        Self {
-            result,
-            table: TextBuffer::default(),
-            op: TextBuffer::default(),
-            held: Json::default(),
-        }
+        let (table, op, held) = Default::default();
+        Self { result, table, op, held }
     }
 
     fn is_holding(&self) -> bool {
         !self.op.bytes().is_empty()
     }
 
-    #[inline]
     fn release(&mut self, cursor: Option<Value>, has_more: bool) {
         let Self { result, table, op, held } = self;
-        result.push([
-            table.as_text(),
-            op.as_text(),
-            held.key.as_json(),
-            held.data.as_json(),
-            cursor,
-            Some(Value::bool(has_more)),
-        ]);
+        let (key, data, more) = (held.key.as_json(), held.data.as_json(), Value::bool(has_more));
+        result.push([table.as_text(), op.as_text(), key, data, cursor, Some(more)]);
     }
 
-    pub fn finish(mut self, ending: &Ending) {
+    pub fn finish(mut self, memory: Memory, ending: &Ending) {
         if let Some(cursor) = &ending.cursor {
             if !self.is_holding() {
                 self.op.set("progress");
             }
-            self.release(Some(Value::text(cursor)), ending.has_more);
+            self.release(Some(Value::text(memory, cursor)), ending.has_more);
         }
     }
 }
@@ -70,22 +59,19 @@ impl Document {
         Self(text)
     }
 
-    pub fn finish(mut self, cursor: &str, has_more: bool) -> Reply {
+    pub fn finish(mut self, cursor: &str, has_more: bool) -> Vec<u8> {
         self.0.extend(b"],\"cursor\":");
         json::write_string(&mut self.0, cursor.as_bytes());
-        self.0.extend_from_slice(if has_more {
-            b",\"has_more\":true}"
-        } else {
-            b",\"has_more\":false}"
-        });
-        Value::json(&self.0).into()
+        self.0.extend(b",\"has_more\":");
+        self.0.extend_from_slice(if has_more { b"true}" } else { b"false}" });
+        self.0
     }
 }
 
 impl Sink for Document {
     /// Postgres holds three copies of a document while it sends it, and those must leave some room
     /// within three times the setting.
-    fn byte_limit(setting: isize) -> isize {
+    fn byte_limit(&self, setting: isize) -> isize {
         setting - setting / 16
     }
 
@@ -98,9 +84,8 @@ impl Sink for Document {
         json::write_string(out, table.name().as_bytes());
         out.extend(b",\"op\":\"");
         out.extend(op.name().as_bytes());
-        for (label, value) in
-            [(b"\",\"key\":".as_slice(), json.key.bytes()), (b",\"data\":", json.data.bytes())]
-        {
+        let (key, data) = (json.key.bytes(), json.data.bytes());
+        for (label, value) in [(b"\",\"key\":".as_slice(), key), (b",\"data\":", data)] {
             out.extend_from_slice(label);
             out.extend_from_slice(if value.is_empty() { b"null" } else { value });
         }

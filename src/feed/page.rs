@@ -1,9 +1,9 @@
 //! A page being filled, and the bounds on its size and on the work that goes into it.
 
-use crate::pg::TextBuffer;
-use crate::pg::session::Scratch;
+use pg::{Memory, Scratch, TextBuffer};
+
+use crate::model::Table;
 use crate::settings;
-use crate::tracking::Table;
 
 /// How many rows and tombstones a call examines without sending them, before it ends the page.
 const MOST_SKIPPED: usize = 10_000;
@@ -34,8 +34,18 @@ pub struct Json {
     pub data: TextBuffer,
 }
 
+/// How a page ends. With no cursor, there is nothing new and the client keeps its own.
+pub struct Ending {
+    pub cursor: Option<String>,
+    pub has_more: bool,
+}
+
+impl Ending {
+    pub const NOTHING_NEW: Self = Self { cursor: None, has_more: false };
+}
+
 pub trait Sink {
-    fn byte_limit(setting: isize) -> isize {
+    fn byte_limit(&self, setting: isize) -> isize {
         setting
     }
 
@@ -43,8 +53,8 @@ pub trait Sink {
     fn accept(&mut self, table: &Table, op: Op, json: &mut Json);
 }
 
-pub struct Page<'s, S> {
-    sink: &'s mut S,
+pub struct Page<'s> {
+    sink: &'s mut dyn Sink,
     size: usize,
     rows: usize,
     bytes_left: isize,
@@ -52,45 +62,34 @@ pub struct Page<'s, S> {
     /// Index entries of rows that the snapshot does not see, such as those of an aborted bulk write.
     pub dead_entries: usize,
     json: Json,
-    pub scratch: Scratch,
+    pub scratch: Scratch<'s>,
 }
 
-impl<'s, S: Sink> Page<'s, S> {
-    pub fn new(sink: &'s mut S, size: usize) -> Self {
-        let bytes_left = S::byte_limit(settings::MAX_PAGE_BYTES.get() as isize);
-        Self {
-            sink,
-            size,
-            rows: 0,
-            bytes_left,
-            skipped: 0,
-            dead_entries: 0,
-            json: Json::default(),
-            scratch: Scratch::default(),
-        }
+impl<'s> Page<'s> {
+    pub fn new(memory: Memory<'s>, sink: &'s mut dyn Sink, size: usize) -> Self {
+        let bytes_left = sink.byte_limit(settings::MAX_PAGE_BYTES.get() as isize);
+        let (json, scratch) = (Json::default(), Scratch::new(memory));
+        Self { sink, size, rows: 0, bytes_left, skipped: 0, dead_entries: 0, json, scratch }
     }
 
-    /// Whether the page can get past one more change, which is either sent or skipped.
-    #[inline]
-    pub fn admits(&mut self, sent: bool) -> bool {
-        if sent {
-            return self.rows < self.size && self.bytes_left >= 0;
-        }
+    pub fn has_room(&self) -> bool {
+        self.rows < self.size && self.bytes_left >= 0
+    }
+
+    /// Whether the call can afford to pass over one more row or tombstone.
+    pub fn may_skip(&mut self) -> bool {
         self.skipped += 1;
         self.skipped <= MOST_SKIPPED
     }
 
-    #[inline]
-    pub fn add(&mut self, table: &Table, op: Op, write: impl FnOnce(&mut Json)) {
+    pub fn add(&mut self, table: &Table, op: Op, write: impl FnOnce(Memory, &mut Json)) {
         self.json.key.clear();
         self.json.data.clear();
-        self.scratch.run(|| write(&mut self.json));
+        self.scratch.run(|memory| write(memory, &mut self.json));
         self.rows += 1;
         const FRAMING: usize = r#"{"table":"","op":"upsert","key":,"data":},"#.len();
-        self.bytes_left -= (FRAMING
-            + table.name().len()
-            + self.json.key.bytes().len()
-            + self.json.data.bytes().len()) as isize;
+        let written = self.json.key.bytes().len() + self.json.data.bytes().len();
+        self.bytes_left -= (FRAMING + table.name().len() + written) as isize;
         self.sink.accept(table, op, &mut self.json);
     }
 

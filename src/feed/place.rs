@@ -2,54 +2,49 @@
 
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
+use pg::{Memory, Row, Value, catch, literal, session};
 use syncfeed_cursor::{DecodeError, PlaceKey};
 
+use super::view::View;
 use crate::error;
-use crate::pg::{Row, Value, catch, literal, session};
-use crate::tracking::{Layout, Registry};
+use crate::model::Layout;
 
 const NONCE_BYTES: usize = 24;
 
-fn cipher(registry: &Registry) -> XChaCha20Poly1305 {
-    XChaCha20Poly1305::new_from_slice(&registry.secret)
-        .unwrap_or_else(|_| error::mismatched_install())
+fn cipher(view: &View) -> XChaCha20Poly1305 {
+    XChaCha20Poly1305::new_from_slice(&view.registry.secret).unwrap_or_else(|_| error::no_secret())
 }
 
-pub fn key_of(row: &Row, layout: &Layout, seal_with: Option<&Registry>) -> PlaceKey {
-    let texts: Vec<String> = layout
-        .key
-        .iter()
-        .filter_map(|column| row.get(column))
-        .map(|value| literal::print(value).into_owned())
-        .collect();
-    let Some(registry) = seal_with else { return PlaceKey::Plain(texts) };
-    let (nonce, plain) =
-        (session::random_bytes::<NONCE_BYTES>(), serde_json::to_vec(&texts).unwrap_or_default());
-    let sealed = cipher(registry)
-        .encrypt(&nonce.into(), &*plain)
-        .unwrap_or_else(|_| error::cursor_too_long());
+pub fn key_of(view: &View, row: &Row, layout: &Layout, must_seal: bool) -> PlaceKey {
+    let text = |value| literal::print(value).into_owned();
+    let texts: Vec<String> = layout.key_of(row).into_iter().map(text).collect();
+    if !must_seal {
+        return PlaceKey::Plain(texts);
+    }
+    let nonce = session::random_bytes::<NONCE_BYTES>();
+    let plain = serde_json::to_vec(&texts).unwrap_or_default();
+    let sealed = cipher(view).encrypt(&nonce.into(), &*plain);
+    let sealed = sealed.unwrap_or_else(|_| error::cursor_too_long());
     PlaceKey::Sealed([&nonce, &*sealed].concat())
 }
 
 /// `None` unless there is a text for each column of the key.
-pub fn parse_key<'a>(texts: &[String], layout: &Layout) -> Option<Vec<Value<'a>>> {
-    let values = texts
-        .iter()
-        .zip(&layout.key)
-        .map(|(text, column)| literal::parse(text, column.ty.without_domain(), -1));
-    (texts.len() == layout.key.len()).then(|| values.collect())
+pub fn parse_key<'m>(memory: Memory<'m>, texts: &[String], of: &Layout) -> Option<Vec<Value<'m>>> {
+    let types = of.key.iter().map(|column| column.ty.without_domain());
+    let values = texts.iter().zip(types).map(|(text, ty)| literal::parse(memory, text, ty, -1));
+    (texts.len() == of.key.len()).then(|| values.collect())
 }
 
 /// The key comes from a device, so whatever is wrong with it is a damaged cursor.
-pub fn values_of<'a>(key: &PlaceKey, layout: &Layout, registry: &Registry) -> Vec<Value<'a>> {
+pub fn values_of<'a>(view: &View<'a>, key: &PlaceKey, layout: &Layout) -> Vec<Value<'a>> {
     let texts = match key {
         PlaceKey::Plain(texts) => Some(texts.clone()),
         PlaceKey::Sealed(bytes) => bytes
             .split_first_chunk::<NONCE_BYTES>()
-            .and_then(|(nonce, sealed)| cipher(registry).decrypt(nonce.into(), sealed).ok())
+            .and_then(|(nonce, sealed)| cipher(view).decrypt(nonce.into(), sealed).ok())
             .and_then(|plain| serde_json::from_slice(&plain).ok()),
     };
-    match catch(|| parse_key(&texts?, layout)) {
+    match catch(|| parse_key(view.user.memory, &texts?, layout)) {
         Ok(Some(values)) => values,
         Err(failure) if !error::is_bad_value(&failure) => failure.raise(),
         _ => error::bad_cursor(DecodeError::Damaged),

@@ -1,93 +1,95 @@
 //! Fills a page: finishes the round that the cursor was in, then runs one up to the call's snapshot.
+//!
+//! Stopping after the first would miss the rows that changed in mid-round, and so moved to the next.
 
-use syncfeed_cursor::{Cursor, Frontier, Round, TableId};
+use syncfeed_cursor::{Cursor, Frontier, Position, Round, TableId};
 
-use super::Ending;
 use super::origin::{self, Standing};
-use super::page::{Page, Sink};
+use super::page::{Ending, Page};
 use super::pass::{Outcome, Pass};
-use super::view::View;
+use super::view::{Source, View};
+use super::window::{Part, Window};
 use crate::error;
-use crate::pg::{Lock, Scan};
 
 /// From this many open transactions on, a cursor is worth replacing with one half as long.
 const MANY_OPEN: usize = 32;
 
-pub fn fill<'a>(view: &'a View<'a>, cursor: Option<Cursor>, page: &mut Page<impl Sink>) -> Ending {
-    let nothing_new = Ending { cursor: None, has_more: false };
-    cursor.iter().for_each(|cursor| view.require_holder(cursor));
-    let (mut from, mut covered, unfinished) =
-        match cursor.map(|cursor| (origin::standing(&cursor, &view.registry, view.wal), cursor)) {
-            Some((Standing::Honoured, cursor)) => (cursor.from, cursor.covered, cursor.round),
-            Some((Standing::Ahead, Cursor { round: Some(_), .. })) => error::standby_behind(),
-            Some((Standing::Ahead, _)) => return nothing_new,
-            Some((Standing::Foreign, _)) | None => (view.frontier.clone(), Vec::new(), None),
-        };
-    let shortens = from.open().len() >= MANY_OPEN.max(2 * view.frontier.open().len());
-    let must_move = shortens || unfinished.is_some();
+/// The client has every change of the covered tables that `from` sees.
+struct Client {
+    from: Frontier,
+    /// Ascending.
+    covered: Vec<TableId>,
+}
 
-    let resumed = unfinished.map(|round| Round { to: round.to.within(&view.frontier), ..round });
-    let latest =
-        Round { to: view.frontier.clone(), finished: Vec::new(), since: None, position: None };
-    let mut history = Scan::open(&view.history, &view.snapshot, Lock::Held);
-    for mut round in resumed.into_iter().chain([latest]) {
-        if !run(view, &from, &mut covered, &mut round, &mut history, page) {
-            return Ending { cursor: Some(view.issue(from, covered, Some(round))), has_more: true };
+pub fn fill(view: &View, cursor: Option<Cursor>, page: &mut Page) -> Ending {
+    let Some((mut client, interrupted)) = starting_point(view, cursor) else {
+        return Ending::NOTHING_NEW;
+    };
+    let would_shorten = client.from.open().len() >= MANY_OPEN.max(2 * view.frontier.open().len());
+    let needs_new_cursor = would_shorten || interrupted.is_some();
+
+    for mut round in interrupted.into_iter().chain([view.latest_round()]) {
+        if !run(view, &mut client, &mut round, page) {
+            let cursor = view.issue(client.from, view.among(&client.covered), Some(round));
+            return Ending { cursor: Some(cursor), has_more: true };
         }
-        (from, covered) = (round.to, round.finished);
-        covered.sort_unstable();
+        round.finished.sort_unstable();
+        client = Client { from: round.to, covered: round.finished };
     }
-    if must_move || page.is_worth_a_cursor() {
-        Ending { cursor: Some(view.issue(from, covered, None)), has_more: false }
-    } else {
-        nothing_new
+
+    if !needs_new_cursor && !page.is_worth_a_cursor() {
+        return Ending::NOTHING_NEW;
+    }
+    Ending { cursor: Some(view.issue(client.from, client.covered, None)), has_more: false }
+}
+
+/// What the client has, and the round that it was in. `None` if this standby has nothing for it yet.
+fn starting_point(view: &View, cursor: Option<Cursor>) -> Option<(Client, Option<Round>)> {
+    let afresh = || Some((Client { from: view.frontier.clone(), covered: Vec::new() }, None));
+    let Some(mut cursor) = cursor else { return afresh() };
+    view.require_holder(&cursor);
+    match origin::standing(&cursor, &view.registry, view.wal) {
+        Standing::Foreign => afresh(),
+        Standing::Ahead if cursor.round.is_some() => error::standby_behind(),
+        Standing::Ahead => None,
+        Standing::Honoured => {
+            if let Some(round) = &mut cursor.round {
+                round.to = round.to.within(&view.frontier);
+                round.finished = view.among(&round.finished);
+            }
+            Some((Client { from: cursor.from, covered: cursor.covered }, cursor.round))
+        }
     }
 }
 
-/// Returns whether the round is finished. Tables that the call leaves out drop out of both lists.
-fn run<'a>(
-    view: &'a View<'a>,
-    from: &Frontier,
-    covered: &mut Vec<TableId>,
-    round: &mut Round,
-    history: &mut Scan<'a>,
-    page: &mut Page<impl Sink>,
-) -> bool {
-    let among = |tables: &[TableId]| -> Vec<TableId> {
-        let mut kept: Vec<_> = view
-            .sources
-            .iter()
-            .map(|source| source.id())
-            .filter(|id| tables.binary_search(id).is_ok())
-            .collect();
-        kept.sort_unstable();
-        kept
-    };
-    let finished = among(&round.finished);
-    round.finished.clone_from(&finished);
-    let (from, to) = (from.seen_by(view.frontier.own()), round.to.seen_by(view.frontier.own()));
-    let mut pass = Pass::new(view, &from, &to, round.since, history, page);
-
-    let (current, mut position) = round.position.take().unzip();
-    let interrupted = view.sources.iter().filter(|source| Some(source.id()) == current);
-    let others = view.sources.iter().filter(|source| Some(source.id()) != current);
-    for source in
-        interrupted.chain(others).filter(|source| finished.binary_search(&source.id()).is_err())
-    {
-        let place = covered.binary_search(&source.id());
-        match pass.run(
-            source,
-            place.is_ok(),
-            position.take().filter(|_| Some(source.id()) == current),
-        ) {
+/// Returns whether the round is finished.
+fn run(view: &View, client: &mut Client, round: &mut Round, page: &mut Page) -> bool {
+    let (window, history) = (&Window::new(view, &client.from, round), &mut view.history());
+    for (source, position) in tables_left(view, round) {
+        let is_covered = client.covered.binary_search(&source.id()).is_ok();
+        let mut pass = Pass { part: Part { view, window, source }, history, page };
+        match pass.run(is_covered, position) {
             Outcome::Finished => round.finished.push(source.id()),
-            Outcome::Deferred => drop(place.map(|index| covered.remove(index))),
+            Outcome::Deferred => client.covered.retain(|&table| table != source.id()),
             Outcome::Paused(position) => {
                 round.position = position.map(|position| (source.id(), position));
-                *covered = among(covered);
                 return false;
             }
         }
     }
+    page.dead_entries += history.dead_entries;
     true
+}
+
+/// The table that the round was interrupted in comes first, and takes the round's position with it.
+fn tables_left<'v>(view: &'v View, round: &mut Round) -> Vec<(&'v Source<'v>, Option<Position>)> {
+    let is_left = |source: &&Source| round.finished.binary_search(&source.id()).is_err();
+    let mut tables = Vec::from_iter(view.sources.iter().filter(is_left).map(|left| (left, None)));
+    if let Some((interrupted, position)) = round.position.take()
+        && let Some(place) = tables.iter().position(|(source, _)| source.id() == interrupted)
+    {
+        tables[place].1 = Some(position);
+        tables[..=place].rotate_right(1);
+    }
+    tables
 }

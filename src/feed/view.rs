@@ -1,25 +1,46 @@
 //! What one call reads: the caller's tables, locked, under one snapshot.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use pg::wal::{self, WalPosition};
+use pg::{Call, Index, Lock, Oid, Privilege, Snapshot, access, catalog, session};
 use syncfeed_cursor::{Cursor, Frontier, Holder, Round, Seen, TableId, checksum};
 
 use super::origin;
+use crate::caller::{Scope, User, rights};
 use crate::error;
-use crate::pg::access::{self, Privilege};
-use crate::pg::wal::{self, WalPosition};
-use crate::pg::{self, Index, Lock, Oid, Snapshot, catalog, session};
-use crate::tracking::{Owner, Registry, Table, User, history};
+use crate::history::{self, Reader, Stream};
+use crate::model::{Entry, Leaf, Registry, Table};
 
+/// A table, as one user reads it.
 pub struct Source<'a> {
     pub table: Rc<Table>,
-    pub owner: Owner<'a>,
+    pub scope: Scope<'a>,
     pub under_policies: bool,
+    /// The resets of this user alone. With an owner, her tombstones are there too.
+    pub own_resets: Stream,
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    fn new(table: Rc<Table>, user: &User<'a>) -> Self {
+        let under_policies = user.authorize(&table);
+        table.require_health();
+        let scope = user.scope_in(&table.layout);
+        let own_resets = Stream { table: table.oid(), owner_hash: user.reset_hash(&scope) };
+        Self { table, scope, under_policies, own_resets }
+    }
+
     pub fn id(&self) -> TableId {
         self.table.oid().to_u32()
+    }
+
+    pub fn common_resets(&self) -> Stream {
+        Stream::of_everyone(self.table.oid())
+    }
+
+    pub fn tombstones(&self) -> Stream {
+        Stream { table: self.table.oid(), owner_hash: self.scope.own().map_or(0, |own| own.hash) }
     }
 }
 
@@ -29,36 +50,41 @@ pub struct View<'a> {
     pub registry: Rc<Registry>,
     /// Referenced tables first.
     pub sources: Vec<Source<'a>>,
-    pub history: Rc<Index>,
+    history: Rc<Index>,
     pub snapshot: Snapshot,
     pub frontier: Frontier,
     pub seen: Seen,
     pub wal: WalPosition,
 }
 
+/// The argument `tables`, unless it is NULL.
+pub fn named_tables(call: &Call, position: usize) -> Option<Vec<Oid>> {
+    let tables = call.argument(position).map(|_| call.elements(position, "tables"))?;
+    if tables.is_empty() {
+        error::no_tables_named();
+    }
+    let oids: Option<_> = tables.into_iter().map(|table| Some(table?.as_oid())).collect();
+    Some(oids.unwrap_or_else(|| error::null_argument("tables")))
+}
+
+/// A table that the caller may not read is left out, unless it was named.
 fn readable_tables(registry: &Registry, feed: &str, named: Option<&[Oid]>) -> Vec<Rc<Table>> {
-    let mut entries: Vec<_> = match named {
-        Some(named) => named.iter().map(|&table| registry.member(table, feed)).collect(),
-        None => registry.feed(feed).iter().collect(),
+    let may_know = |entry: &Entry| access::has_on_table(Privilege::Select, entry.oid);
+    let open = |entry: &Rc<Entry>| match Table::try_open(entry.oid)? {
+        Ok(table) if rights::may_read(&table) => Some(table),
+        Err(fault) if may_know(entry) => fault.raise(&entry.label),
+        _ => named.map(|_| error::may_not_read(&entry.label)),
     };
-    if named.is_some() {
-        entries.sort_by_key(|entry| &entry.name);
-        entries.dedup_by_key(|entry| entry.oid);
-    }
-    if entries.is_empty() {
-        error::empty_feed(feed);
-    }
-    let readable = entries.into_iter().filter_map(|entry| {
-        match Table::try_open(entry.oid)? {
-            Ok(table) if table.caller_may_read() => return Some(table),
-            Err(fault) if access::has_on_table(Privilege::Select, entry.oid) => {
-                fault.raise(&entry.label)
-            }
-            _ => {}
+    let Some(named) = named else {
+        if registry.feed(feed).is_empty() {
+            error::empty_feed(feed);
         }
-        named.map(|_| error::may_not_read(&entry.label))
-    });
-    readable.collect()
+        return registry.feed(feed).iter().filter_map(open).collect();
+    };
+    let mut entries: Vec<_> = named.iter().map(|&table| registry.member(table, feed)).collect();
+    entries.sort_by_key(|entry| &entry.name);
+    entries.dedup_by_key(|entry| entry.oid);
+    entries.into_iter().filter_map(open).collect()
 }
 
 impl<'a> View<'a> {
@@ -75,76 +101,59 @@ impl<'a> View<'a> {
             if tables.is_empty() {
                 error::may_read_no_table(feed);
             }
-            let source = |table: Rc<Table>| {
-                let under_policies = user.authorize(&table);
-                table.require_health();
-                Source { owner: user.owner_in(&table.layout), under_policies, table }
-            };
-            let sources: Vec<_> = Table::referenced_first(tables).into_iter().map(source).collect();
+            let tables = Table::referenced_first(tables).into_iter();
+            let sources: Vec<_> = tables.map(|table| Source::new(table, user)).collect();
             let snapshot = Snapshot::take();
-            if sources.iter().all(|source| matches_snapshot(&source.table, &snapshot)) {
-                let ((bound, open), own) = (snapshot.bound_and_open(), history::own_writes());
-                let frontier = Frontier::new(bound, open, own);
-                let seen = frontier.seen_by(own);
-                return Self {
-                    user,
-                    feed,
-                    registry,
-                    sources,
-                    history,
-                    snapshot,
-                    frontier,
-                    seen,
-                    wal: wal::position(),
-                };
+            if !sources.iter().all(|source| matches_snapshot(&source.table, &snapshot)) {
+                continue;
             }
+            let ((bound, open), own) = (snapshot.bound_and_open(), history::own_writes());
+            let frontier = Frontier::new(bound, open, own);
+            let (seen, wal) = (frontier.seen_by(own), wal::position());
+            return Self { user, feed, registry, sources, history, snapshot, frontier, seen, wal };
         }
     }
 
+    pub fn history(&self) -> Reader<'_> {
+        Reader::open(self.user.memory, &self.history, &self.snapshot)
+    }
+
+    /// A round that ends at the call's snapshot.
+    pub fn latest_round(&self) -> Round {
+        Round { to: self.frontier.clone(), finished: Vec::new(), since: None, position: None }
+    }
+
+    /// Those of these tables that this call reads. The rest drop out of its cursor.
+    pub fn among(&self, tables: &[TableId]) -> Vec<TableId> {
+        let read: BTreeSet<TableId> = self.sources.iter().map(Source::id).collect();
+        tables.iter().copied().filter(|table| read.contains(table)).collect()
+    }
+
     fn holder(&self) -> Holder {
-        let mut hashes: Vec<i64> = self
-            .sources
-            .iter()
-            .filter_map(|source| source.owner.value().map(|_| source.owner.hash()))
-            .collect();
-        hashes.sort_unstable();
-        hashes.dedup();
+        let hashes = self.sources.iter().filter_map(|source| Some(source.scope.own()?.hash));
+        let combined = BTreeSet::from_iter(hashes).into_iter().reduce(|all, hash| all ^ hash);
         let spelling = checksum(self.user.text.as_bytes());
-        let owner = hashes
-            .into_iter()
-            .reduce(|all, hash| all ^ hash)
-            .map_or(spelling, |hash| checksum(&hash.to_le_bytes()));
+        let owner = combined.map_or(spelling, |hash| checksum(&hash.to_le_bytes()));
         Holder { feed: checksum(self.feed.as_bytes()), spelling, owner }
     }
 
     pub fn require_holder(&self, cursor: &Cursor) {
-        if cursor.holder.feed != checksum(self.feed.as_bytes()) {
+        let Holder { feed, spelling, owner } = cursor.holder;
+        if feed != checksum(self.feed.as_bytes()) {
             error::cursor_of_another_feed(self.feed);
         }
-        if cursor.holder.spelling != checksum(self.user.text.as_bytes())
-            && cursor.holder.owner != self.holder().owner
-        {
+        if spelling != checksum(self.user.text.as_bytes()) && owner != self.holder().owner {
             error::cursor_of_another_user();
         }
     }
 
     /// Makes a cursor that survives a crash: ids whose WAL was lost would be used again.
-    pub fn issue(
-        &self,
-        from: Frontier,
-        mut covered: Vec<TableId>,
-        mut round: Option<Round>,
-    ) -> String {
+    pub fn issue(&self, from: Frontier, covered: Vec<TableId>, round: Option<Round>) -> String {
         self.wal.flush();
-        covered.sort_unstable();
-        round.iter_mut().for_each(|round| round.finished.sort_unstable());
-        let cursor = Cursor {
-            holder: self.holder(),
-            origin: origin::here(&self.registry, self.wal),
-            from,
-            covered,
-            round,
-        };
+        let origin = origin::here(&self.registry, self.wal);
+        let mut cursor = Cursor { holder: self.holder(), origin, from, covered, round };
+        cursor.covered.sort_unstable();
+        cursor.round.iter_mut().for_each(|round| round.finished.sort_unstable());
         cursor.encode().unwrap_or_else(|| error::cursor_too_long())
     }
 }
@@ -153,30 +162,25 @@ impl<'a> View<'a> {
 /// starts over, which cannot help a transaction that keeps its snapshot.
 fn matches_snapshot(table: &Table, snapshot: &Snapshot) -> bool {
     // ATTACH PARTITION does not wait for readers, and its commit shows before its invalidation arrives.
-    let children: Vec<Oid> = table
-        .partitioned_members
-        .iter()
-        .flat_map(|&parent| catalog::children(parent, snapshot))
-        .collect();
+    let parents = table.partitioned_members.iter();
+    let children = Vec::from_iter(parents.flat_map(|&parent| catalog::children(parent, snapshot)));
     let unknown = children.iter().copied().find(|child| !table.has_member(*child));
     if Snapshot::is_fixed() {
-        let moved = table.leaves.iter().any(|leaf| {
-            let file = catalog::file_at(leaf.oid, snapshot);
-            let is_too_new = |index: &Index| {
-                index.unsafe_for_old_snapshots
-                    && catalog::file_at(index.oid, snapshot) != Some(index.file)
-            };
-            file.is_some_and(|file| {
-                file != leaf.file || is_too_new(&leaf.sync_index) || is_too_new(&leaf.key_index)
-            })
-        });
-        let existing = table.members.iter().filter(|&&member| {
-            member != table.oid() && catalog::file_at(member, snapshot).is_some()
-        });
-        if moved || unknown.is_some() || existing.count() > children.len() {
+        let existed = |&&oid: &&_| oid != table.oid() && catalog::file_at(oid, snapshot).is_some();
+        let was_attached = table.members.iter().filter(existed).count() > children.len();
+        let was_rewritten = table.leaves.iter().any(|leaf| has_moved(leaf, snapshot));
+        if unknown.is_some() || was_attached || was_rewritten {
             error::rewritten_since_snapshot(table.name());
         }
     }
     // The lock waits for the attaching transaction's last step, and takes in its invalidation.
     unknown.inspect(|&child| pg::lock(child, Lock::Read)).is_none()
+}
+
+/// Whether the rows that the snapshot sees are in another file, or may be missing from an index.
+fn has_moved(leaf: &Leaf, snapshot: &Snapshot) -> bool {
+    let Some(file) = catalog::file_at(leaf.oid, snapshot) else { return false };
+    let is_new = |index: &Index| catalog::file_at(index.oid(), snapshot) != Some(index.file);
+    let is_too_new = |index: &Index| index.unsafe_for_old_snapshots && is_new(index);
+    file != leaf.file || is_too_new(&leaf.by_version.index) || is_too_new(&leaf.by_key.index)
 }

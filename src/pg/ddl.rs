@@ -2,11 +2,11 @@
 
 use std::cell::RefCell;
 
-use pgrx::pg_sys::{self, CommandTag};
+use pgrx::pg_sys::{self, AlterTableStmt, EventTriggerData, NodeTag, Oid, XactEvent};
 use rustc_hash::FxHashSet;
 
-use super::{Call, Oid, cells, owned, session};
-use crate::error;
+use crate::raw::{nodes, owned};
+use crate::{Call, error, session};
 
 pub struct Command {
     statement: usize,
@@ -26,7 +26,7 @@ thread_local! {
     static RUNNING: RefCell<Vec<Command>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn note_change(relation: Option<Oid>) {
+pub(crate) fn note_change(relation: Option<Oid>) {
     RUNNING.with_borrow_mut(|running| {
         for command in running {
             match (&mut command.touched, relation) {
@@ -39,40 +39,29 @@ pub(super) fn note_change(relation: Option<Oid>) {
     });
 }
 
-fn event(call: &Call) -> &pg_sys::EventTriggerData {
-    let data = call
-        .context(pg_sys::NodeTag::T_EventTriggerData)
-        .unwrap_or_else(|| error::misused_trigger());
-    // SAFETY: the tag says what it is, and it lasts for the call.
-    unsafe { &*data }
+fn event(call: &Call) -> &EventTriggerData {
+    // SAFETY: the struct of that tag.
+    unsafe { call.context(NodeTag::T_EventTriggerData) }.unwrap_or_else(|| error::misused_trigger())
 }
 
-fn retyped_columns(event: &pg_sys::EventTriggerData) -> Vec<String> {
+fn retyped_columns(event: &EventTriggerData) -> Vec<String> {
+    use pg_sys::{AlterTableCmd, AlterTableType::AT_AlterColumnType};
     // SAFETY: the tag says what the statement is, and its list holds its clauses.
     unsafe {
-        if (*event.parsetree).type_ != pg_sys::NodeTag::T_AlterTableStmt {
+        if (*event.parsetree).type_ != NodeTag::T_AlterTableStmt {
             return Vec::new();
         }
-        let clauses = cells((*event.parsetree.cast::<pg_sys::AlterTableStmt>()).cmds)
-            .iter()
-            .map(|cell| &*cell.ptr_value.cast::<pg_sys::AlterTableCmd>());
-        clauses
-            .filter(|clause| clause.subtype == pg_sys::AlterTableType::AT_AlterColumnType)
-            .filter_map(|clause| owned(clause.name))
-            .collect()
+        let clauses = nodes::<AlterTableCmd>((*event.parsetree.cast::<AlterTableStmt>()).cmds);
+        let retyping = clauses.filter(|clause| clause.subtype == AT_AlterColumnType);
+        retyping.map(|clause| owned(clause.name)).collect()
     }
 }
 
 /// A CONCURRENTLY command spans transactions, and ends in one whose every write is its own.
-unsafe extern "C-unwind" fn transaction_ends(
-    event: pg_sys::XactEvent::Type,
-    _: *mut std::ffi::c_void,
-) {
+unsafe extern "C-unwind" fn transaction_ends(event: XactEvent::Type, _: *mut std::ffi::c_void) {
     RUNNING.with_borrow_mut(|running| match event {
-        pg_sys::XactEvent::XACT_EVENT_COMMIT => {
-            running.iter_mut().for_each(|command| command.first_command = 0)
-        }
-        pg_sys::XactEvent::XACT_EVENT_ABORT => running.clear(),
+        XactEvent::XACT_EVENT_COMMIT => running.iter_mut().for_each(|each| each.first_command = 0),
+        XactEvent::XACT_EVENT_ABORT => running.clear(),
         _ => {}
     });
 }
@@ -83,14 +72,10 @@ pub fn register_callback() {
 }
 
 pub fn command_starts(call: &Call) {
+    use pg_sys::CommandTag::{CMDTAG_ALTER_SCHEMA, CMDTAG_ALTER_TYPE, CMDTAG_DROP_TYPE};
     let event = event(call);
     // These change how rows look, or what a table is called, and invalidate no table.
-    let indirect = matches!(
-        event.tag,
-        CommandTag::CMDTAG_ALTER_TYPE
-            | CommandTag::CMDTAG_DROP_TYPE
-            | CommandTag::CMDTAG_ALTER_SCHEMA
-    );
+    let indirect = matches!(event.tag, CMDTAG_ALTER_TYPE | CMDTAG_DROP_TYPE | CMDTAG_ALTER_SCHEMA);
     let command = Command {
         statement: event.parsetree as usize,
         first_command: session::command_id(),

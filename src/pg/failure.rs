@@ -5,24 +5,27 @@
 //! Postgres raises it, and that copy is what leaves our function.
 
 use std::cell::Cell;
-use std::ffi::c_void;
+use std::ffi::{CStr, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 
 use pgrx::PgLogLevel;
 pub use pgrx::PgSqlErrorCode as SqlState;
-use pgrx::pg_sys::panic::{CaughtError, ErrorReport};
+use pgrx::pg_sys::panic::{CaughtError::PostgresError, ErrorReport};
 use pgrx::pg_sys::{self, AsPgCStr, ErrorData};
 
-use super::owned;
-
 pub struct Failure {
-    code: i32,
+    pub(crate) code: i32,
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
-    /// The address of Postgres's own record, if it raised this.
-    original: usize,
+    original: Option<Original>,
+}
+
+/// Postgres's own record of an error that it raised. It lives only as long as this call.
+struct Original {
+    call: u64,
+    address: usize,
 }
 
 impl Failure {
@@ -30,12 +33,8 @@ impl Failure {
         Self::with_code(state as i32, message.into())
     }
 
-    pub(super) fn with_code(code: i32, message: String) -> Self {
-        Self { code, message, detail: None, hint: None, original: 0 }
-    }
-
-    pub(super) fn code(&self) -> i32 {
-        self.code
+    pub(crate) fn with_code(code: i32, message: String) -> Self {
+        Self { code, message, detail: None, hint: None, original: None }
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {
@@ -50,9 +49,10 @@ impl Failure {
         self.code == state as i32
     }
 
-    /// Whether the first two characters of the SQLSTATE are the same.
-    pub fn is_in_class_of(&self, state: SqlState) -> bool {
-        (self.code ^ state as i32) & 0xfff == 0
+    /// Whether its SQLSTATE starts with one of these. Each character takes six bits.
+    pub fn is_in_class(&self, classes: &[&str]) -> bool {
+        let class = [self.code, self.code >> 6].map(|bits| (bits & 0x3f) as u8 + b'0');
+        classes.iter().any(|wanted| wanted.as_bytes() == class)
     }
 
     pub fn raise(self) -> ! {
@@ -66,27 +66,30 @@ impl Failure {
         self.hint.into_iter().fold(report, ErrorReport::set_hint).report(PgLogLevel::NOTICE);
     }
 
-    fn into_error_data(self) -> ErrorData {
-        // SAFETY: `original` is zero or a copy in the memory of the running call.
-        let original = unsafe { (self.original as *const ErrorData).as_ref().copied() };
+    fn into_error_data(self, running_call: u64) -> ErrorData {
+        let original = self.original.filter(|original| original.call == running_call);
+        // SAFETY: it is in the memory of the running call.
+        let original = original.map(|original| unsafe { *(original.address as *const ErrorData) });
+        let blank = ErrorData { filename: c"pg_syncfeed".as_ptr(), ..Default::default() };
         ErrorData {
             elevel: pg_sys::PGERROR as i32,
             sqlerrcode: self.code,
             message: self.message.replace('\0', "\\u0000").as_pg_cstr(),
             detail: self.detail.as_pg_cstr(),
             hint: self.hint.as_pg_cstr(),
-            ..original
-                .unwrap_or(ErrorData { filename: c"pg_syncfeed".as_ptr(), ..Default::default() })
+            ..original.unwrap_or(blank)
         }
     }
 }
 
 struct Recorder {
+    call: u64,
     memory: pg_sys::MemoryContext,
     last: Cell<*mut ErrorData>,
 }
 
 thread_local! {
+    static CALLS: Cell<u64> = const { Cell::new(0) };
     static RECORDER: Cell<*const Recorder> = const { Cell::new(std::ptr::null()) };
 }
 
@@ -103,11 +106,8 @@ unsafe extern "C-unwind" fn record(recorder: *mut c_void) {
         let recorder = &*recorder.cast::<Recorder>();
         let error_memory = pg_sys::MemoryContextSwitchTo(recorder.memory);
         let copy = CopyErrorData();
-        let unwanted = if (*copy).elevel >= pg_sys::PGERROR as i32 {
-            recorder.last.replace(copy)
-        } else {
-            copy
-        };
+        let is_error = (*copy).elevel >= pg_sys::PGERROR as i32;
+        let unwanted = if is_error { recorder.last.replace(copy) } else { copy };
         if !unwanted.is_null() {
             FreeErrorData(unwanted);
         }
@@ -125,23 +125,30 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
         Ok(failure) => return Err(*failure),
         Err(payload) => payload,
     };
-    let Some(CaughtError::PostgresError(caught)) = payload.downcast_ref() else {
-        resume_unwind(payload)
-    };
+    let Some(PostgresError(caught)) = payload.downcast_ref() else { resume_unwind(payload) };
     let mut failure = Failure::new(caught.sql_error_code(), caught.message());
-    (failure.detail, failure.hint) =
-        (caught.detail().map(Into::into), caught.hint().map(Into::into));
+    failure.detail = caught.detail().map(Into::into);
+    failure.hint = caught.hint().map(Into::into);
     // SAFETY: RECORDER is null or the running call's, and `last` is null or a copy in its memory.
     unsafe {
-        let original = RECORDER
-            .get()
-            .as_ref()
-            .map_or(null_mut(), |recorder| recorder.last.replace(null_mut()));
-        if !original.is_null() && owned((*original).message).as_ref() == Some(&failure.message) {
-            (failure.code, failure.original) = ((*original).sqlerrcode, original as usize);
+        if let Some(recorder) = RECORDER.get().as_ref()
+            && let Some(copy) = recorder.last.replace(null_mut()).as_mut()
+            && !copy.message.is_null()
+            && CStr::from_ptr(copy.message).to_string_lossy() == failure.message
+        {
+            let address = std::ptr::from_mut(copy) as usize;
+            failure.code = copy.sqlerrcode;
+            failure.original = Some(Original { call: recorder.call, address });
         }
     }
     Err(failure)
+}
+
+/// Runs `cleanup` after `work`, also if that fails.
+pub fn finally<T>(work: impl FnOnce() -> T, cleanup: impl FnOnce()) -> T {
+    let outcome = catch(work);
+    cleanup();
+    outcome.unwrap_or_else(|failure| failure.raise())
 }
 
 /// Runs `work`, and raises its failure in Postgres.
@@ -149,12 +156,12 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
 /// # Safety
 /// Postgres is the direct caller: an error jumps over any Rust frame above this one.
 #[expect(clippy::result_large_err, reason = "the error jumps past the drop of a Box")]
-pub(super) unsafe fn reporting_failures<T: Copy>(work: impl FnOnce() -> T) -> T {
+pub(crate) unsafe fn reporting_failures<T: Copy>(work: impl FnOnce() -> T) -> T {
     // SAFETY: the callback is removed before its stack memory goes, by us or by the error's
     // handler, and nothing with a destructor is alive at ThrowErrorData.
     unsafe {
-        let recorder =
-            Recorder { memory: pg_sys::CurrentMemoryContext, last: Cell::new(null_mut()) };
+        let (call, memory) = (CALLS.replace(CALLS.get() + 1), pg_sys::CurrentMemoryContext);
+        let recorder = Recorder { call, memory, last: Cell::new(null_mut()) };
         let mut callback = pg_sys::ErrorContextCallback {
             previous: pg_sys::error_context_stack,
             callback: Some(record),
@@ -166,7 +173,8 @@ pub(super) unsafe fn reporting_failures<T: Copy>(work: impl FnOnce() -> T) -> T 
             let outcome = catch_unwind(AssertUnwindSafe(|| catch(work)));
             pg_sys::error_context_stack = callback.previous;
             RECORDER.set(outer);
-            outcome.unwrap_or_else(|panic| resume_unwind(panic)).map_err(Failure::into_error_data)
+            let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
+            outcome.map_err(|failure| failure.into_error_data(call))
         });
         outcome.unwrap_or_else(|mut error| {
             ThrowErrorData(&raw mut error);

@@ -2,10 +2,13 @@
 //!
 //! Common types are written straight from their datums. All the rest go to `to_json` itself.
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
-use super::literal::{self, DefaultFormats};
-use super::{Kind, Oid, Type, Value, session};
+use crate::compose::Array;
+use crate::formats::DefaultFormats;
+use crate::time::DAY;
+use crate::{Column, Kind, Memory, Type, Value};
+use crate::{function, literal, session};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BigNumbers {
@@ -13,7 +16,24 @@ pub enum BigNumbers {
     AsText,
 }
 
-#[inline]
+/// An object with a member for each column. `value_of` also gets the column's place among them.
+pub fn write_object<'a>(
+    out: &mut Vec<u8>,
+    columns: &[Column],
+    numbers: BigNumbers,
+    value_of: impl Fn(usize, &Column) -> Option<Value<'a>>,
+) {
+    out.push(b'{');
+    for (place, column) in columns.iter().enumerate() {
+        if place > 0 {
+            out.push(b',');
+        }
+        out.extend_from_slice(column.label.as_bytes());
+        write(out, value_of(place, column), numbers);
+    }
+    out.push(b'}');
+}
+
 pub fn write(out: &mut Vec<u8>, value: Option<Value>, numbers: BigNumbers) {
     let Some(value) = value else { return out.extend(b"null") };
     match value.ty.kind {
@@ -25,32 +45,26 @@ pub fn write(out: &mut Vec<u8>, value: Option<Value>, numbers: BigNumbers) {
             out.extend(itoa::Buffer::new().format(value.as_int()).as_bytes())
         }
         Kind::Numeric => write_numeric(out, value, numbers),
-        Kind::Text => write_string(out, value.as_bytes()),
+        Kind::Text => value.with_bytes(|text| write_string(out, text)),
         Kind::Uuid => {
             let mut quoted = [b'"'; uuid::fmt::Hyphenated::LENGTH + 2];
-            uuid::Uuid::from_slice(value.as_bytes())
-                .unwrap_or_default()
-                .hyphenated()
-                .encode_lower(&mut quoted[1..]);
+            value.as_uuid().hyphenated().encode_lower(&mut quoted[1..]);
             out.extend(quoted);
         }
         Kind::Date | Kind::Timestamp | Kind::Timestamptz => write_time(out, value),
-        Kind::Json => out.extend(value.as_bytes()),
-        Kind::Array => {
-            let (dimensions, elements) = value.as_array();
-            write_array(out, dimensions, &elements, numbers);
-        }
+        Kind::Json => value.with_bytes(|json| out.extend(json)),
+        Kind::Array => Memory::briefly(|memory| {
+            let array = Array::of(memory, value);
+            write_array(out, &array.lengths, &array.elements, numbers);
+        }),
         Kind::Jsonb | Kind::Other => write_by_postgres(out, value),
     }
 }
 
-#[inline]
 pub fn write_string(out: &mut Vec<u8>, text: &[u8]) {
+    let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
     // No early exit, so that the compiler checks many bytes at a time.
-    if text
-        .iter()
-        .fold(false, |found, &byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\'))
-    {
+    if text.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
         // Writing a string to a Vec cannot fail.
         let _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
     } else {
@@ -71,30 +85,23 @@ fn write_numeric(out: &mut Vec<u8>, value: Value, numbers: BigNumbers) {
     }
 }
 
-fn write_array(
-    out: &mut Vec<u8>,
-    dimensions: &[i32],
-    elements: &[Option<Value>],
-    numbers: BigNumbers,
-) {
+fn write_array(out: &mut Vec<u8>, lengths: &[i32], items: &[Option<Value>], numbers: BigNumbers) {
     out.push(b'[');
-    if let Some((&length, inner)) = dimensions.split_first().filter(|_| !elements.is_empty()) {
-        for (position, part) in elements.chunks(elements.len() / length as usize).enumerate() {
+    if let Some((&length, inner)) = lengths.split_first().filter(|_| !items.is_empty()) {
+        for (place, part) in items.chunks(items.len() / length as usize).enumerate() {
             session::check_interrupts();
-            if position > 0 {
+            if place > 0 {
                 out.push(b',');
             }
-            if inner.is_empty() {
-                write(out, part[0], numbers)
-            } else {
-                write_array(out, inner, part, numbers)
+            match inner {
+                [] => write(out, part[0], numbers),
+                _ => write_array(out, inner, part, numbers),
             }
         }
     }
     out.push(b']');
 }
 
-const MICROSECONDS_PER_DAY: i64 = 86_400_000_000;
 /// The years 1 to 9999, in days since 2000-01-01. Others have a longer form, or an era.
 const USUAL_DAYS: std::ops::Range<i64> = -730_119..2_921_940;
 
@@ -106,11 +113,9 @@ fn put_digits(digits: &mut [u8], mut number: u32) {
 }
 
 fn write_time(out: &mut Vec<u8>, value: Value) {
-    let (days, microseconds) = match (value.ty.kind, value.as_int()) {
+    let (days, microseconds) = match (value.ty.kind, value.as_number()) {
         (Kind::Date, days) => (days, 0),
-        (_, moment) => {
-            (moment.div_euclid(MICROSECONDS_PER_DAY), moment.rem_euclid(MICROSECONDS_PER_DAY))
-        }
+        (_, moment) => (moment.div_euclid(DAY), moment.rem_euclid(DAY)),
     };
     if !USUAL_DAYS.contains(&days) {
         return write_by_postgres(out, value);
@@ -120,17 +125,16 @@ fn write_time(out: &mut Vec<u8>, value: Value) {
         fn j2date(julian_day: i32, year: *mut i32, month: *mut i32, day: *mut i32);
     }
     let (mut year, mut month, mut day) = (0, 0, 0);
+    let julian_day = days as i32 + pg_sys::POSTGRES_EPOCH_JDATE as i32;
     // SAFETY: it fills the three numbers.
-    unsafe {
-        j2date(days as i32 + pg_sys::POSTGRES_EPOCH_JDATE as i32, &mut year, &mut month, &mut day)
-    };
+    unsafe { j2date(julian_day, &mut year, &mut month, &mut day) };
 
     let mut text = *b"\"0000-00-00T00:00:00.000000";
     put_digits(&mut text[1..5], year as u32);
     put_digits(&mut text[6..8], month as u32);
     put_digits(&mut text[9..11], day as u32);
-    let (seconds, fraction) =
-        ((microseconds / 1_000_000) as u32, (microseconds % 1_000_000) as u32);
+    let seconds = (microseconds / 1_000_000) as u32;
+    let fraction = (microseconds % 1_000_000) as u32;
     put_digits(&mut text[12..14], seconds / 3600);
     put_digits(&mut text[15..17], seconds / 60 % 60);
     put_digits(&mut text[18..20], seconds % 60);
@@ -150,27 +154,9 @@ fn write_by_postgres(out: &mut Vec<u8>, value: Value) {
     unsafe {
         let mut function = pg_sys::FmgrInfo::default();
         pg_sys::fmgr_info(pg_sys::F_TO_JSON.into(), &mut function);
-        let argument = pg_sys::makeConst(
-            value.ty.base,
-            -1,
-            Oid::INVALID,
-            value.ty.length.into(),
-            value.datum,
-            true,
-            value.ty.by_value,
-        );
-        let arguments = pg_sys::lappend(std::ptr::null_mut(), argument.cast());
-        let form = pg_sys::CoercionForm::COERCE_EXPLICIT_CALL;
-        function.fn_expr = pg_sys::makeFuncExpr(
-            function.fn_oid,
-            pg_sys::JSONOID,
-            arguments,
-            Oid::INVALID,
-            Oid::INVALID,
-            form,
-        )
-        .cast();
+        let call = function::call_expression(function.fn_oid, pg_sys::JSONOID, Some(value));
+        function.fn_expr = call.cast();
         let json = pg_sys::FunctionCall1Coll(&mut function, Oid::INVALID, value.datum);
-        out.extend(Value::new(json, Type::of(pg_sys::JSONOID)).as_bytes());
+        Value::new(json, Type::of(pg_sys::JSONOID)).with_bytes(|json| out.extend(json));
     }
 }

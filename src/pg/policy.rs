@@ -5,17 +5,19 @@
 //! supplies the two system columns. Their values never leave the query.
 
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, ColumnRef, Node, Oid, ParseState};
 
-pub use super::scan::Address;
-use super::spi::{self, Mode, Plan};
-use super::{Oid, Snapshot, Type, Value, c_string, cells, missing, owned};
+use crate::compose::Array;
+use crate::missing;
+use crate::raw::{c_string, nodes, owned};
+use crate::{Address, Memory, Mode, Plan, Row, Snapshot, Type, Value};
 
 static PARAMETERS: [Oid; 2] = [pg_sys::TIDARRAYOID, pg_sys::OIDOID];
 
 #[pgrx::pg_guard]
-unsafe extern "C-unwind" fn set_up_parser(state: *mut pg_sys::ParseState, _argument: *mut c_void) {
+unsafe extern "C-unwind" fn set_up_parser(state: *mut ParseState, _argument: *mut c_void) {
     // SAFETY: Postgres passes the state of a new parse.
     unsafe {
         missing::setup_parse_fixed_parameters(state, PARAMETERS.as_ptr(), PARAMETERS.len() as i32);
@@ -24,20 +26,15 @@ unsafe extern "C-unwind" fn set_up_parser(state: *mut pg_sys::ParseState, _argum
 }
 
 #[pgrx::pg_guard]
-unsafe extern "C-unwind" fn system_column(
-    _state: *mut pg_sys::ParseState,
-    reference: *mut pg_sys::ColumnRef,
-) -> *mut pg_sys::Node {
+unsafe extern "C-unwind" fn system_column(_in: *mut ParseState, name: *mut ColumnRef) -> *mut Node {
     // SAFETY: our query's references are names, and these two appear only where the table is the
     // first relation.
     unsafe {
-        let name = cells((*reference).fields)
-            .first()
-            .and_then(|cell| owned((*cell.ptr_value.cast::<pg_sys::String>()).sval));
+        let name = nodes::<pg_sys::String>((*name).fields).next().map(|part| owned(part.sval));
         let (number, ty) = match name.as_deref() {
             Some("row_address") => (pg_sys::SelfItemPointerAttributeNumber, pg_sys::TIDOID),
             Some("row_partition") => (pg_sys::TableOidAttributeNumber, pg_sys::OIDOID),
-            _ => return std::ptr::null_mut(),
+            _ => return null_mut(),
         };
         pg_sys::makeVar(1, number as i16, ty, -1, Oid::INVALID, 0).cast()
     }
@@ -51,51 +48,28 @@ pub fn prepare(table: &str) -> Plan {
                        WHERE row_address OPERATOR(pg_catalog.=) wanted.address
                          AND row_partition OPERATOR(pg_catalog.=) $2 OFFSET 0)"
     ));
-    // SAFETY: it copies the text, and the hook needs no state.
-    let plan = spi::connected(|| unsafe {
-        let plan = pg_sys::SPI_prepare_params(
-            sql.as_ptr(),
-            Some(set_up_parser),
-            std::ptr::null_mut(),
-            pg_sys::CURSOR_OPT_GENERIC_PLAN as i32,
-        );
-        pg_sys::SPI_keepplan(plan);
-        plan
-    });
-    Plan { plan, parameters: PARAMETERS.to_vec() }
+    let (sql, hook, types) = (sql.as_ptr(), Some(set_up_parser as _), PARAMETERS.to_vec());
+    // SAFETY: it copies the text, and the hook declares these parameters and needs no state.
+    unsafe { Plan::kept(types, |how| pg_sys::SPI_prepare_params(sql, hook, null_mut(), how)) }
 }
 
 /// For each address in the partition, whether its row passes.
-pub fn passing(
-    plan: &Plan,
-    snapshot: &Snapshot,
-    partition: Oid,
-    addresses: &[Address],
-) -> Vec<bool> {
-    let mut datums: Vec<pg_sys::Datum> =
-        addresses.iter().map(|address| std::ptr::from_ref(address).into()).collect();
-    // SAFETY: an array of tids, which copies them.
-    let array = unsafe {
-        let (length, align) = (size_of::<Address>() as i32, pg_sys::TYPALIGN_SHORT as _);
-        let array = pg_sys::construct_array(
-            datums.as_mut_ptr(),
-            datums.len() as i32,
-            pg_sys::TIDOID,
-            length,
-            false,
-            align,
-        );
-        Value::new(array.into(), Type::of(pg_sys::TIDARRAYOID))
+pub fn passing(plan: &Plan, snapshot: &Snapshot, partition: Oid, rows: &[Address]) -> Vec<bool> {
+    let tid = Type::of(pg_sys::TIDOID);
+    // SAFETY: a tid datum points to an address, and the array copies it.
+    let element = |row: &Address| Some(unsafe { Value::new(std::ptr::from_ref(row).into(), tid) });
+    let (lengths, elements) = (vec![rows.len() as i32], rows.iter().map(element).collect());
+    let mut passes = vec![false; rows.len()];
+    let mark = |row: Row| {
+        if let Some(pass) = row.at(0).and_then(|at| passes.get_mut(at.as_int() as usize - 1)) {
+            *pass = true;
+        }
     };
-    let mut passes = vec![false; addresses.len()];
-    snapshot.while_active(|| {
-        plan.run(Mode::ActiveSnapshot, &[Some(array), Some(Value::oid(partition))], |row| {
-            if let Some(pass) =
-                row.at(0).and_then(|place| passes.get_mut(place.as_int() as usize - 1))
-            {
-                *pass = true;
-            }
-        })
+    Memory::briefly(|memory| {
+        let addresses =
+            Array { lengths, elements }.into_value(memory, Type::of(pg_sys::TIDARRAYOID));
+        let arguments = [Some(addresses), Some(Value::oid(partition))];
+        snapshot.while_active(|| plan.run(Mode::ActiveSnapshot, &arguments, mark));
     });
     passes
 }

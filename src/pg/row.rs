@@ -1,54 +1,30 @@
 //! The values of one row.
 
-use pgrx::pg_sys::{self, Datum, TupleDesc};
+use std::slice;
 
-use super::{Column, Type, Value};
+use pgrx::pg_sys::{self, Datum, HeapTuple, Oid, TupleDesc, heap_form_tuple};
+
 use crate::error;
+use crate::raw::attributes;
+use crate::value::{Value, datum_of};
+use crate::{Column, Type};
 
-/// # Safety
-/// `description` is valid for `'a`.
-#[inline]
-pub(super) unsafe fn attribute<'a>(
-    description: TupleDesc,
-    position: usize,
-) -> Option<&'a pg_sys::FormData_pg_attribute> {
-    // SAFETY: there are `natts` attributes; since 18 they follow as many compact ones.
-    unsafe {
-        let count = (*description).natts as usize;
-        #[cfg(not(feature = "pg18"))]
-        let first = (*description).attrs.as_ptr();
-        #[cfg(feature = "pg18")]
-        let first = (*description)
-            .compact_attrs
-            .as_ptr()
-            .add(count)
-            .cast::<pg_sys::FormData_pg_attribute>();
-        (position < count).then(|| &*first.add(position))
-    }
-}
+/// A value for a column; `None` is NULL.
+pub type Field<'a> = (&'a Column, Option<Value<'a>>);
+
+type Values<'a, const N: usize> = [Option<Value<'a>>; N];
 
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
-    description: TupleDesc,
-    datums: &'a [Datum],
-    nulls: &'a [bool],
+    pub(crate) description: TupleDesc,
+    pub(crate) datums: &'a [Datum],
+    pub(crate) nulls: &'a [bool],
 }
 
 impl<'a> Row<'a> {
     /// # Safety
-    /// The slices hold a row of this description, and all live for `'a`.
-    pub(super) unsafe fn new(
-        description: TupleDesc,
-        datums: &'a [Datum],
-        nulls: &'a [bool],
-    ) -> Self {
-        Self { description, datums, nulls }
-    }
-
-    /// # Safety
     /// The slot holds a row, and keeps it for `'a`.
-    #[inline]
-    pub(super) unsafe fn in_slot(slot: *mut pg_sys::TupleTableSlot) -> Self {
+    pub(crate) unsafe fn in_slot(slot: *mut pg_sys::TupleTableSlot) -> Self {
         // SAFETY: the caller's promise. Once deformed, the slot has `count` values.
         unsafe {
             let description = (*slot).tts_tupleDescriptor;
@@ -56,26 +32,19 @@ impl<'a> Row<'a> {
             if i32::from((*slot).tts_nvalid) < count {
                 pg_sys::slot_getsomeattrs_int(slot, count);
             }
-            let datums = std::slice::from_raw_parts((*slot).tts_values, count as usize);
-            Self {
-                description,
-                datums,
-                nulls: std::slice::from_raw_parts((*slot).tts_isnull, count as usize),
-            }
+            let datums = slice::from_raw_parts((*slot).tts_values, count as usize);
+            let nulls = slice::from_raw_parts((*slot).tts_isnull, count as usize);
+            Self { description, datums, nulls }
         }
     }
 
-    #[inline]
     pub fn get(&self, column: &Column) -> Option<Value<'a>> {
         self.typed(column.position(), column.ty)
     }
 
-    /// The value at a position, counted from 0. A stale idea of its type is an error, not a crash.
-    #[inline]
+    /// The value at a position, counted from 0.
     pub fn typed(&self, position: usize, ty: Type) -> Option<Value<'a>> {
-        if self.type_at(position) != ty.oid {
-            error::mismatched_install();
-        }
+        self.expect_type(position, ty);
         // SAFETY: the type has just been checked.
         (!self.nulls[position]).then(|| unsafe { Value::new(self.datums[position], ty) })
     }
@@ -84,28 +53,61 @@ impl<'a> Row<'a> {
         self.typed(position, Type::of(self.type_at(position)))
     }
 
-    /// The row's datums and nulls, with these values in place of its own.
-    #[inline]
-    pub(super) fn with_edits(&self, edits: &[(&Column, Option<Value>)]) -> (Vec<Datum>, Vec<bool>) {
+    /// A tuple in the current memory context, with these values in place of the row's own.
+    pub(crate) fn edited(&self, edits: &[Field]) -> HeapTuple {
         let (mut datums, mut nulls) = (self.datums.to_vec(), self.nulls.to_vec());
-        for (column, value) in edits {
+        for &(column, value) in edits {
             let position = column.position();
-            if self.type_at(position) != column.ty.oid
-                || value.is_some_and(|value| value.ty.base != column.ty.base)
-            {
-                error::mismatched_install();
+            self.expect_type(position, column.ty);
+            if let Some(value) = value {
+                value.expect(value.ty.base == column.ty.base, "that of a column of another type");
             }
-            (datums[position], nulls[position]) =
-                value.map_or((Datum::null(), true), |value| (value.datum, false));
+            (datums[position], nulls[position]) = (datum_of(value), value.is_none());
         }
-        (datums, nulls)
+        // SAFETY: the values are the row's own, or checked against its columns.
+        unsafe { heap_form_tuple(self.description, datums.as_mut_ptr(), nulls.as_mut_ptr()) }
     }
 
-    #[inline]
-    fn type_at(&self, position: usize) -> pg_sys::Oid {
+    /// A stale idea of a column's type is an error, not a crash.
+    fn expect_type(&self, position: usize, ty: Type) {
+        if self.type_at(position) != ty.oid {
+            error::internal("a column has another type than the one remembered for it");
+        }
+    }
+
+    fn type_at(&self, position: usize) -> Oid {
         // SAFETY: the description lives as long as the row.
-        unsafe { attribute(self.description, position) }
-            .unwrap_or_else(|| error::mismatched_install())
-            .atttypid
+        let attribute = unsafe { attributes(self.description) }.get(position);
+        attribute.unwrap_or_else(|| error::internal("a row lacks a column that was read")).atttypid
+    }
+}
+
+/// The datums and nulls of a row, once the values are known to fit `what`.
+///
+/// # Safety
+/// `description` is NULL or valid.
+pub unsafe fn unzip<const N: usize>(
+    what: &str,
+    description: TupleDesc,
+    values: Values<N>,
+) -> ([Datum; N], [bool; N]) {
+    // SAFETY: the caller's promise.
+    let declared = if description.is_null() { &[] } else { unsafe { attributes(description) } };
+    let fits = |place: usize| values[place].is_none_or(|v| v.ty.oid == declared[place].atttypid);
+    if description.is_null() || declared.len() != N || !(0..N).all(fits) {
+        error::other_declaration(what);
+    }
+    (values.map(datum_of), values.map(|value| value.is_none()))
+}
+
+/// The same, as a tuple in the current memory context.
+///
+/// # Safety
+/// `of` is NULL or valid.
+pub unsafe fn tuple_of<const N: usize>(what: &str, of: TupleDesc, values: Values<N>) -> HeapTuple {
+    // SAFETY: the caller's promise, and `unzip` checks the values.
+    unsafe {
+        let (mut datums, mut nulls) = unzip(what, of, values);
+        heap_form_tuple(of, datums.as_mut_ptr(), nulls.as_mut_ptr())
     }
 }

@@ -2,12 +2,11 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys::{self, Datum, ScanDirection::ForwardScanDirection, index_deform_tuple};
 
-use super::{
-    Column, Generated, Index, Lock, Relation, Row, Snapshot, Test, Value, session, unwinding,
-};
-use crate::error;
+use crate::raw::unwinding;
+use crate::{Column, Generated, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
+use crate::{error, function, session};
 
 /// A test on the index column at this position, counted from 0.
 pub type Bound<'a> = (usize, Test, Value<'a>);
@@ -19,14 +18,14 @@ pub struct Address(pg_sys::ItemPointerData);
 
 impl PartialEq for Address {
     fn eq(&self, other: &Self) -> bool {
-        let parts = |Self(address): &Self| {
-            (address.ip_blkid.bi_hi, address.ip_blkid.bi_lo, address.ip_posid)
-        };
+        let parts = |Self(at): &Self| (at.ip_blkid.bi_hi, at.ip_blkid.bi_lo, at.ip_posid);
         parts(self) == parts(other)
     }
 }
 
 pub struct Scan<'a> {
+    /// The index allocates as it goes, so every step runs in here.
+    memory: Memory<'a>,
     definition: &'a Index,
     snapshot: &'a Snapshot,
     table: Relation,
@@ -38,130 +37,90 @@ pub struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    /// `table_lock` is `Held` when the caller has locked the table.
-    pub fn open(definition: &'a Index, snapshot: &'a Snapshot, table_lock: Lock) -> Self {
+    /// The caller has locked the table.
+    pub fn open(memory: Memory<'a>, definition: &'a Index, snapshot: &'a Snapshot) -> Self {
         if !definition.scannable {
-            error::mismatched_install();
+            error::internal("an index that is no plain btree was scanned");
         }
-        let table = Relation::open(definition.table, table_lock);
+        let table = Relation::open(definition.table, Lock::Held);
         let index = Relation::open(definition.oid, Lock::Read);
-        Self {
-            definition,
-            snapshot,
-            table,
-            index,
-            scan: null_mut(),
-            slot: null_mut(),
-            keys: Vec::new(),
-            on_entry: false,
-        }
+        let (scan, slot, keys) = (null_mut(), null_mut(), Vec::new());
+        Self { memory, definition, snapshot, table, index, scan, slot, keys, on_entry: false }
     }
 
     /// Starts over, at the first entry within the bounds. They come in the order of their columns.
     pub fn seek(&mut self, bounds: impl IntoIterator<Item = Bound<'a>>) {
-        let key = |(position, test, value): Bound| {
-            let column = self
-                .definition
-                .columns
-                .get(position)
-                .filter(|column| column.base_type == value.ty.base);
-            let column = column.unwrap_or_else(|| error::mismatched_install());
-            let function = column.functions[test as usize - Test::AtMost as usize];
-            let mut key = pg_sys::ScanKeyData::default();
-            // SAFETY: the value has the column's type, and outlives the scan.
-            unsafe {
-                pg_sys::ScanKeyEntryInitialize(
-                    &mut key,
-                    0,
-                    position as i16 + 1,
-                    test as u16,
-                    0.into(),
-                    column.collation,
-                    function,
-                    value.datum,
-                )
-            };
-            key
-        };
-        self.keys.clear();
-        self.keys.extend(bounds.into_iter().map(key));
-        let count = self.keys.len() as i32;
-        // SAFETY: a scan takes a fixed number of keys, so another number gets a new one.
-        unsafe {
-            if !self.scan.is_null() && (*self.scan).numberOfKeys != count {
-                pg_sys::index_endscan(std::mem::replace(&mut self.scan, null_mut()));
-            }
-            if self.scan.is_null() {
-                #[cfg(not(feature = "pg18"))]
-                let scan =
-                    pg_sys::index_beginscan(self.table.0, self.index.0, self.snapshot.0, count, 0);
-                #[cfg(feature = "pg18")]
-                let scan = pg_sys::index_beginscan(
-                    self.table.0,
-                    self.index.0,
-                    self.snapshot.0,
-                    null_mut(),
-                    count,
-                    0,
-                );
-                (*scan).xs_want_itup = true;
-                self.scan = scan;
-            }
-            pg_sys::index_rescan(self.scan, self.keys.as_mut_ptr(), count, null_mut(), 0);
-        }
         self.on_entry = false;
+        self.memory.enter(|| {
+            self.keys.clear();
+            self.keys.extend(bounds.into_iter().map(|bound| scan_key(self.definition, bound)));
+            let count = self.keys.len() as i32;
+            // SAFETY: a scan takes a fixed number of keys, so another number gets a new one.
+            unsafe {
+                if self.scan.as_ref().is_some_and(|scan| scan.numberOfKeys != count) {
+                    pg_sys::index_endscan(std::mem::replace(&mut self.scan, null_mut()));
+                }
+                if self.scan.is_null() {
+                    let (table, index, at) = (self.table.0, self.index.0, self.snapshot.0);
+                    #[cfg(not(feature = "pg18"))]
+                    let scan = pg_sys::index_beginscan(table, index, at, count, 0);
+                    #[cfg(feature = "pg18")]
+                    let scan = pg_sys::index_beginscan(table, index, at, null_mut(), count, 0);
+                    (*scan).xs_want_itup = true;
+                    self.scan = scan;
+                }
+                pg_sys::index_rescan(self.scan, self.keys.as_mut_ptr(), count, null_mut(), 0);
+            }
+        });
+    }
+
+    /// Starts over, at the entries whose leading columns have these values.
+    pub fn seek_equal(&mut self, values: impl Iterator<Item = Value<'a>>) {
+        self.seek(values.enumerate().map(|(position, value)| (position, Test::Equal, value)));
     }
 
     /// Moves to the next index entry, whose row the snapshot may or may not see.
-    #[inline]
     pub fn advance(&mut self) -> bool {
         session::check_interrupts();
-        // SAFETY: the scan has begun.
-        self.on_entry = !self.scan.is_null()
-            && unsafe {
-                !pg_sys::index_getnext_tid(self.scan, pg_sys::ScanDirection::ForwardScanDirection)
-                    .is_null()
-            };
+        // SAFETY: it is called only once the scan has begun.
+        let next = || unsafe { pg_sys::index_getnext_tid(self.scan, ForwardScanDirection) };
+        self.on_entry = !self.scan.is_null() && !self.memory.enter(next).is_null();
         self.on_entry
     }
 
     /// A bigint column of the entry, read without visiting the table.
-    #[inline]
     pub fn entry_int8(&self, position: usize) -> i64 {
-        if !self.on_entry
-            || self
-                .definition
-                .columns
-                .get(position)
-                .is_none_or(|column| column.base_type != pg_sys::INT8OID)
-        {
-            error::mismatched_install();
+        let column = self.definition.columns.get(position);
+        if !self.on_entry || column.is_none_or(|column| column.base_type != pg_sys::INT8OID) {
+            error::internal("a bigint was read from an index entry that has none");
         }
         // SAFETY: the scan is on an entry and was asked for index tuples; the column is a bigint.
-        unsafe {
-            let (tuple, description) = ((*self.scan).xs_itup, (*self.scan).xs_itupdesc);
+        let datum = unsafe {
+            let (tuple, row_type) = ((*self.scan).xs_itup, (*self.scan).xs_itupdesc);
             if u32::from((*tuple).t_info) & pg_sys::INDEX_NULL_MASK == 0 {
-                return pg_sys::nocache_index_getattr(tuple, position as i32 + 1, description)
-                    .value() as i64;
+                pg_sys::nocache_index_getattr(tuple, position as i32 + 1, row_type)
+            } else {
+                const MOST: usize = pg_sys::INDEX_MAX_KEYS as usize;
+                let (mut datums, mut nulls) = ([Datum::null(); MOST], [false; MOST]);
+                index_deform_tuple(tuple, row_type, datums.as_mut_ptr(), nulls.as_mut_ptr());
+                datums[position]
             }
-            const MOST: usize = pg_sys::INDEX_MAX_KEYS as usize;
-            let (mut datums, mut nulls) = ([Datum::null(); MOST], [false; MOST]);
-            pg_sys::index_deform_tuple(tuple, description, datums.as_mut_ptr(), nulls.as_mut_ptr());
-            datums[position].value() as i64
-        }
+        };
+        datum.value() as i64
     }
 
     /// Whether the snapshot sees the entry's row. If so, `row` gives it.
-    #[inline]
     pub fn fetch(&mut self) -> bool {
+        if !std::mem::take(&mut self.on_entry) {
+            return false;
+        }
         // SAFETY: the scan is on an entry, and the slot is of the table's kind.
-        std::mem::take(&mut self.on_entry)
-            && unsafe {
-                if self.slot.is_null() {
-                    self.slot = pg_sys::table_slot_create(self.table.0, null_mut());
-                }
-                pg_sys::index_fetch_heap(self.scan, self.slot)
+        self.memory.enter(|| unsafe {
+            if self.slot.is_null() {
+                self.slot = pg_sys::table_slot_create(self.table.0, null_mut());
             }
+            pg_sys::index_fetch_heap(self.scan, self.slot)
+        })
     }
 
     /// Moves to the next row that the snapshot sees.
@@ -174,19 +133,16 @@ impl<'a> Scan<'a> {
         None
     }
 
-    #[inline]
     fn filled_slot(&self) -> *mut pg_sys::TupleTableSlot {
         // SAFETY: the slot is NULL or ours.
-        if unsafe { self.slot.as_ref() }
-            .is_none_or(|slot| u32::from(slot.tts_flags) & pg_sys::TTS_FLAG_EMPTY != 0)
-        {
-            error::mismatched_install();
+        let slot = unsafe { self.slot.as_ref() };
+        if slot.is_none_or(|slot| u32::from(slot.tts_flags) & pg_sys::TTS_FLAG_EMPTY != 0) {
+            error::internal("a row was read from a scan that has fetched none");
         }
         self.slot
     }
 
     /// The row that was last fetched.
-    #[inline]
     pub fn row(&self) -> Row<'_> {
         // SAFETY: the slot keeps its row until the scan moves, which needs `&mut self`.
         unsafe { Row::in_slot(self.filled_slot()) }
@@ -198,24 +154,26 @@ impl<'a> Scan<'a> {
     }
 
     /// A column of the row that was last fetched. A virtual column is not stored, so it is computed.
-    #[inline]
-    pub fn column<'s>(&'s self, row: &Row<'s>, column: &Column) -> Option<Value<'s>> {
+    pub fn column<'s>(&'s self, memory: Memory<'s>, column: &Column) -> Option<Value<'s>> {
         if column.generated != Generated::Virtual {
-            return row.get(column);
+            return self.row().get(column);
         }
-        // SAFETY: the expression is over this table's row, and gives the column's type. What it
-        // allocates is in the current memory context.
+        // SAFETY: the expression is over this table's row, and gives the column's type.
         unsafe {
-            let expression = pg_sys::build_column_default(self.table.0, column.number.into());
-            let state =
-                pg_sys::ExecInitExpr(pg_sys::expression_planner(expression.cast()), null_mut());
-            let context = pg_sys::CreateStandaloneExprContext();
-            (*context).ecxt_scantuple = self.filled_slot();
-            let mut is_null = false;
-            let datum = pg_sys::ExecEvalExpr(state, context, &mut is_null);
-            (!is_null).then(|| Value::new(datum, column.ty))
+            let expression = pg_sys::expression_planner(self.table.generation_of(column).cast());
+            function::evaluate(memory, expression, column.ty, self.filled_slot())
         }
     }
+}
+
+fn scan_key(index: &Index, (position, test, value): Bound) -> pg_sys::ScanKeyData {
+    let column = index.columns.get(position).filter(|column| column.base_type == value.ty.base);
+    let column = column.unwrap_or_else(|| error::internal("a bound does not fit its index column"));
+    let function = column.functions[test as usize - Test::AtMost as usize];
+    let (mut key, number) = (pg_sys::ScanKeyData::default(), position as i16 + 1);
+    // SAFETY: the value has the column's type, and `seek` makes it outlive the scan.
+    unsafe { pg_sys::ScanKeyInit(&mut key, number, test as u16, function, value.datum) };
+    pg_sys::ScanKeyData { sk_collation: column.collation, ..key }
 }
 
 impl Drop for Scan<'_> {

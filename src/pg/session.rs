@@ -1,21 +1,18 @@
 //! The running transaction and its connection.
 
-use std::cell::OnceCell;
+use pgrx::pg_sys::{self, Oid};
 
-use pgrx::pg_sys;
-
-use super::{Failure, Oid, c_string, catch, missing, unwinding};
+use crate::raw::c_string;
+use crate::{Failure, catch, error, missing};
 
 /// The longest payload that NOTIFY takes.
 pub const MAX_PAYLOAD_BYTES: usize = 7999;
 
-#[inline]
 pub fn check_interrupts() {
     pgrx::check_for_interrupts!();
 }
 
 /// The 64-bit id of the top-level transaction, which gets one if it has none.
-#[inline]
 pub fn transaction_id() -> i64 {
     // SAFETY: we are in a transaction.
     unsafe { pg_sys::GetTopFullTransactionId() }.value as i64
@@ -40,12 +37,6 @@ pub fn next_command() {
 pub fn database() -> Oid {
     // SAFETY: a plain variable.
     unsafe { pg_sys::MyDatabaseId }
-}
-
-/// The clock, in Postgres's microseconds.
-pub fn now() -> i64 {
-    // SAFETY: it reads the clock.
-    unsafe { pg_sys::GetCurrentTimestamp() }
 }
 
 pub fn is_replication_worker() -> bool {
@@ -86,7 +77,7 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
     let mut bytes = [0; N];
     // SAFETY: it fills N bytes.
     if !unsafe { pg_sys::pg_strong_random(bytes.as_mut_ptr().cast(), N) } {
-        crate::error::no_randomness();
+        error::no_randomness();
     }
     bytes
 }
@@ -106,81 +97,6 @@ pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, resources);
         outcome
-    }
-}
-
-/// A lock of our own on a table. It outlasts a COMMIT, and unlike an advisory lock an error releases it.
-pub struct Claim(pg_sys::LOCKTAG);
-
-impl Claim {
-    pub fn on(table: Oid) -> Self {
-        Self(pg_sys::LOCKTAG {
-            locktag_field1: database().to_u32(),
-            locktag_field2: pg_sys::ExtensionRelationId.to_u32(),
-            locktag_field3: table.to_u32(),
-            locktag_field4: 1,
-            locktag_type: pg_sys::LockTagType::LOCKTAG_OBJECT as u8,
-            locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
-        })
-    }
-
-    /// An online run holds it alone, until `release`. Transaction blocks share it, until they end.
-    pub fn try_take(&self, online: bool) -> bool {
-        let mode = if online { pg_sys::ExclusiveLock } else { pg_sys::ShareLock };
-        // SAFETY: a well-formed tag.
-        unsafe {
-            pg_sys::LockAcquire(&self.0, mode as i32, online, true)
-                != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
-        }
-    }
-
-    pub fn release(&self) {
-        // SAFETY: it only warns if the lock is not held.
-        unsafe { pg_sys::LockRelease(&self.0, pg_sys::ExclusiveLock as i32, true) };
-    }
-}
-
-/// Memory for one step of a long loop.
-#[derive(Default)]
-pub struct Scratch(OnceCell<pg_sys::MemoryContext>);
-
-impl Scratch {
-    /// Frees what `work` allocates in Postgres's memory, so it must return none of it.
-    #[inline]
-    pub fn run<T>(&mut self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: the context is a child of the caller's, and so goes with it after an error.
-        unsafe {
-            let outer = pg_sys::CurrentMemoryContext;
-            let memory = *self.0.get_or_init(|| {
-                let (first, most) = (
-                    pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize,
-                    pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize,
-                );
-                pg_sys::AllocSetContextCreateInternal(
-                    outer,
-                    c"pg_syncfeed scratch".as_ptr(),
-                    0,
-                    first,
-                    most,
-                )
-            });
-            pg_sys::CurrentMemoryContext = memory;
-            let result = work();
-            pg_sys::CurrentMemoryContext = outer;
-            if !(*memory).isReset || !(*memory).firstchild.is_null() {
-                pg_sys::MemoryContextReset(memory);
-            }
-            result
-        }
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Some(&memory) = self.0.get().filter(|_| !unwinding()) {
-            // SAFETY: ours, and no longer current.
-            unsafe { pg_sys::MemoryContextDelete(memory) }
-        }
     }
 }
 

@@ -2,10 +2,10 @@
 
 use pgrx::pg_sys;
 
-use super::unwinding;
+use crate::raw::unwinding;
 
 /// A registered snapshot.
-pub struct Snapshot(pub(super) pg_sys::Snapshot);
+pub struct Snapshot(pub(crate) pg_sys::Snapshot);
 
 impl Drop for Snapshot {
     fn drop(&mut self) {
@@ -59,20 +59,17 @@ impl Snapshot {
     /// The first 64-bit id that it does not see, and the lower ones that were still open.
     pub fn bound_and_open(&self) -> (i64, Vec<i64>) {
         let next = Self::next_transaction();
-        let widen = |id: &pg_sys::TransactionId| {
-            next - i64::from((next as u32).wrapping_sub(id.into_inner()))
-        };
+        let age = |id: pg_sys::TransactionId| (next as u32).wrapping_sub(id.into_inner());
+        let widen = |id| next - i64::from(age(id));
         // SAFETY: a registered MVCC snapshot, whose arrays have these lengths.
         unsafe {
             let snapshot = &*self.0;
             // A standby cannot tell transactions from subtransactions, and lists all as the latter.
             // An overflow drops only true subtransactions, whose ids are never versions.
-            let (ids, count) = if snapshot.takenDuringRecovery {
-                (snapshot.subxip, snapshot.subxcnt as usize)
-            } else {
-                (snapshot.xip, snapshot.xcnt as usize)
-            };
-            (widen(&snapshot.xmax), (0..count).map(|i| widen(&*ids.add(i))).collect())
+            let on_standby = (snapshot.subxip, snapshot.subxcnt as usize);
+            let on_primary = (snapshot.xip, snapshot.xcnt as usize);
+            let (ids, count) = if snapshot.takenDuringRecovery { on_standby } else { on_primary };
+            (widen(snapshot.xmax), (0..count).map(|i| widen(*ids.add(i))).collect())
         }
     }
 

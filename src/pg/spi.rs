@@ -1,20 +1,20 @@
 //! Running SQL. pgrx's own wrapper takes a transaction id, which a standby and a poll must not.
 
 use std::cell::RefCell;
-use std::ffi::c_char;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Datum};
+use pgrx::pg_sys::{self, Datum, Oid, SPI_execute_snapshot, SPIPlanPtr, heap_deform_tuple};
 use rustc_hash::FxHashMap;
 
-use super::{Oid, Row, Type, Value, c_string, unwinding};
-use crate::error;
+use crate::raw::{c_string, unwinding};
+use crate::value::{Value, datum_of};
+use crate::{Memory, Row, Type, catch, error, literal, session};
 
 /// A prepared statement, kept across transactions.
 pub struct Plan {
-    pub(super) plan: pg_sys::SPIPlanPtr,
-    pub(super) parameters: Vec<Oid>,
+    plan: SPIPlanPtr,
+    parameters: Vec<Oid>,
 }
 
 impl Drop for Plan {
@@ -36,144 +36,102 @@ pub enum Mode {
     TriggersAtEnd,
 }
 
-/// Runs `work` connected to SPI, but in the caller's memory, so that what it makes outlives it.
-pub(super) fn connected<T>(work: impl FnOnce() -> T) -> T {
+/// Runs `work` connected to SPI. It gets the caller's memory, since SPI's own goes at the end.
+fn connected<T>(work: impl FnOnce(Memory) -> T) -> T {
     // SAFETY: finished below, or by the abort.
-    unsafe {
-        let memory = pg_sys::CurrentMemoryContext;
+    Memory::briefly(|memory| unsafe {
         pg_sys::SPI_connect();
-        pg_sys::CurrentMemoryContext = memory;
-        let result = work();
+        let result = memory.enter(|| work(memory));
         pg_sys::SPI_finish();
         result
-    }
+    })
 }
 
 impl Plan {
     /// Parameters are declared without their domains, which assignment then checks.
     pub fn new(sql: &str, parameters: impl IntoIterator<Item = Type>) -> Self {
-        let mut parameters: Vec<Oid> = parameters.into_iter().map(|ty| ty.base).collect();
+        let mut types: Vec<Oid> = parameters.into_iter().map(|ty| ty.base).collect();
         let sql = c_string(sql);
+        let (text, count, first) = (sql.as_ptr(), types.len() as i32, types.as_mut_ptr());
         // SAFETY: it copies its arguments, and raises on bad SQL.
-        let plan = connected(|| unsafe {
-            let generic = pg_sys::CURSOR_OPT_GENERIC_PLAN as i32;
-            let plan = pg_sys::SPI_prepare_cursor(
-                sql.as_ptr(),
-                parameters.len() as i32,
-                parameters.as_mut_ptr(),
-                generic,
-            );
-            pg_sys::SPI_keepplan(plan);
-            plan
-        });
-        Self { plan, parameters }
+        unsafe { Self::kept(types, |how| pg_sys::SPI_prepare_cursor(text, count, first, how)) }
     }
 
-    /// Calls `visit` on each row of the result, and returns how many rows were processed.
-    pub fn run(&self, mode: Mode, arguments: &[Option<Value>], mut visit: impl FnMut(Row)) -> u64 {
-        let fits =
-            |(value, &ty): (&Option<Value>, &Oid)| value.is_none_or(|value| value.ty.base == ty);
-        if arguments.len() != self.parameters.len()
-            || !arguments.iter().zip(&self.parameters).all(fits)
-        {
-            error::mismatched_install();
+    /// # Safety
+    /// `prepare` gives a new plan with these parameters, from the options that it is passed.
+    pub(crate) unsafe fn kept(types: Vec<Oid>, prepare: impl FnOnce(i32) -> SPIPlanPtr) -> Self {
+        connected(|_| {
+            let plan = prepare(pg_sys::CURSOR_OPT_GENERIC_PLAN as i32);
+            // SAFETY: the caller's promise.
+            unsafe { pg_sys::SPI_keepplan(plan) };
+            Self { plan, parameters: types }
+        })
+    }
+
+    /// Calls `read` on each row of the result, and returns what it makes of the last.
+    pub fn run<T>(
+        &self,
+        mode: Mode,
+        arguments: &[Option<Value>],
+        mut read: impl FnMut(Row) -> T,
+    ) -> Option<T> {
+        let mut pairs = arguments.iter().zip(&self.parameters);
+        let all_fit = pairs.all(|(value, &ty)| value.is_none_or(|value| value.ty.base == ty));
+        if arguments.len() != self.parameters.len() || !all_fit {
+            error::internal("a statement's arguments do not fit its parameters");
         }
         // SAFETY: the arguments have the plan's types, and the result lives until SPI_finish.
-        connected(|| unsafe {
-            let memory = pg_sys::CurrentMemoryContext;
-            let status = self.start(mode, arguments);
-            pg_sys::CurrentMemoryContext = memory;
+        connected(|memory| unsafe {
+            let status = memory.enter(|| self.start(mode, arguments));
             if status < 0 {
-                error::mismatched_install();
+                error::internal(&format!("SPI refused a statement, with code {status}"));
             }
-            let processed = pg_sys::SPI_processed;
-            if let Some(table) = pg_sys::SPI_tuptable.as_ref() {
-                let width = (*table.tupdesc).natts as usize;
-                let (mut datums, mut nulls) = (vec![Datum::null(); width], vec![false; width]);
-                for index in 0..table.numvals as usize {
-                    super::session::check_interrupts();
-                    pg_sys::heap_deform_tuple(
-                        *table.vals.add(index),
-                        table.tupdesc,
-                        datums.as_mut_ptr(),
-                        nulls.as_mut_ptr(),
-                    );
-                    visit(Row::new(table.tupdesc, &datums, &nulls));
-                }
+            let table = pg_sys::SPI_tuptable.as_ref()?;
+            let (description, width) = (table.tupdesc, (*table.tupdesc).natts as usize);
+            let (mut datums, mut nulls) = (vec![Datum::null(); width], vec![false; width]);
+            let mut last = None;
+            for tuple in (0..table.numvals as usize).map(|index| *table.vals.add(index)) {
+                session::check_interrupts();
+                heap_deform_tuple(tuple, description, datums.as_mut_ptr(), nulls.as_mut_ptr());
+                last = Some(read(Row { description, datums: &datums, nulls: &nulls }));
             }
-            processed
+            last
         })
     }
 
     /// # Safety
     /// SPI is connected, and the arguments have the plan's types.
     unsafe fn start(&self, mode: Mode, arguments: &[Option<Value>]) -> i32 {
-        let datum = |value: &Option<Value>| value.map_or(Datum::null(), |value| value.datum);
         // SAFETY: the caller's promise. Only the second way serves a plan with a parser hook, and
         // only the first can hold triggers back.
         unsafe {
             if mode == Mode::TriggersAtEnd {
-                let mut datums: Vec<Datum> = arguments.iter().map(datum).collect();
-                let nulls: Vec<c_char> = arguments
-                    .iter()
-                    .map(|value| if value.is_some() { b' ' } else { b'n' } as c_char)
-                    .collect();
-                return pg_sys::SPI_execute_snapshot(
-                    self.plan,
-                    datums.as_mut_ptr(),
-                    nulls.as_ptr(),
-                    null_mut(),
-                    null_mut(),
-                    false,
-                    false,
-                    0,
-                );
+                let flag = |value: &Option<Value>| if value.is_some() { b' ' } else { b'n' };
+                let mut datums: Vec<Datum> = arguments.iter().copied().map(datum_of).collect();
+                let flags: Vec<u8> = arguments.iter().map(flag).collect();
+                let (datums, flags, none) = (datums.as_mut_ptr(), flags.as_ptr() as _, null_mut());
+                return SPI_execute_snapshot(self.plan, datums, flags, none, none, false, false, 0);
             }
             let list = pg_sys::makeParamList(arguments.len() as i32);
-            for (index, (value, &ptype)) in arguments.iter().zip(&self.parameters).enumerate() {
-                let parameter = pg_sys::ParamExternData {
-                    value: datum(value),
-                    isnull: value.is_none(),
-                    pflags: 0,
-                    ptype,
-                };
+            for (index, (&argument, &ptype)) in arguments.iter().zip(&self.parameters).enumerate() {
+                let (value, isnull) = (datum_of(argument), argument.is_none());
+                let parameter = pg_sys::ParamExternData { value, isnull, pflags: 0, ptype };
                 (*list).params.as_mut_ptr().add(index).write(parameter);
             }
-            pg_sys::SPI_execute_plan_with_paramlist(
-                self.plan,
-                list,
-                mode == Mode::ActiveSnapshot,
-                0,
-            )
+            let read_only = mode == Mode::ActiveSnapshot;
+            pg_sys::SPI_execute_plan_with_paramlist(self.plan, list, read_only, 0)
         }
-    }
-
-    /// What `read` makes of the last row, if there is one.
-    pub fn row<T>(
-        &self,
-        mode: Mode,
-        arguments: &[Option<Value>],
-        mut read: impl FnMut(Row) -> T,
-    ) -> Option<T> {
-        let mut result = None;
-        self.run(mode, arguments, |row| result = Some(read(row)));
-        result
     }
 }
 
 /// Runs a statement once, and returns the text of its first column, if it has a row.
 pub fn execute(mode: Mode, sql: &str, arguments: &[Value]) -> Option<String> {
-    let (sql, arguments): (_, Vec<_>) = (
-        Plan::new(sql, arguments.iter().map(|value| value.ty)),
-        arguments.iter().copied().map(Some).collect(),
-    );
+    let plan = Plan::new(sql, arguments.iter().map(|value| value.ty));
+    let arguments: Vec<_> = arguments.iter().copied().map(Some).collect();
+    let first_text = |row: Row| row.at(0).map(|value| literal::print(value).into_owned());
     // An error must not leak the kept plan.
-    let outcome = super::catch(|| {
-        sql.row(mode, &arguments, |row| {
-            row.at(0).map(|value| super::literal::print(value).into_owned())
-        })
-    });
-    drop(sql);
+    let outcome = catch(|| plan.run(mode, &arguments, first_text));
+    drop(plan);
     outcome.unwrap_or_else(|failure| failure.raise()).flatten()
 }
 

@@ -1,109 +1,88 @@
 //! A call as a trigger. Its table comes from Postgres, never from arguments that a user could forge.
 
+use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, HeapTuple, TriggerData};
+use pgrx::pg_sys::{TRIGGER_EVENT_INSERT, TRIGGER_EVENT_TRUNCATE, TRIGGER_EVENT_UPDATE};
 
-use super::{Call, Column, Relation, Reply, Row, Value};
 use crate::error;
+use crate::{Call, Field, Memory, Relation, Reply, Row};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Operation {
-    Insert,
-    Update,
-    Delete,
-    Truncate,
-}
-
-pub struct Trigger<'a> {
-    data: &'a pg_sys::TriggerData,
+pub struct Trigger<'call> {
+    data: &'call TriggerData,
+    memory: Memory<'call>,
     /// Postgres opened it, and closes it.
-    pub relation: ManuallyDrop<Relation>,
-    pub operation: Operation,
-    pub is_before: bool,
-    for_each_row: bool,
+    relation: ManuallyDrop<Relation>,
 }
 
-impl<'a> Trigger<'a> {
-    #[inline]
-    pub fn of(call: &'a Call) -> Self {
-        let data = call
-            .context(pg_sys::NodeTag::T_TriggerData)
-            .unwrap_or_else(|| error::misused_trigger());
-        // SAFETY: the tag says what it is, and it lasts for the call.
-        let data: &pg_sys::TriggerData = unsafe { &*data };
-        Self {
-            data,
-            relation: ManuallyDrop::new(Relation(data.tg_relation)),
-            operation: match data.tg_event & pg_sys::TRIGGER_EVENT_OPMASK {
-                pg_sys::TRIGGER_EVENT_INSERT => Operation::Insert,
-                pg_sys::TRIGGER_EVENT_UPDATE => Operation::Update,
-                pg_sys::TRIGGER_EVENT_DELETE => Operation::Delete,
-                _ => Operation::Truncate,
-            },
-            is_before: data.tg_event & pg_sys::TRIGGER_EVENT_TIMINGMASK
-                == pg_sys::TRIGGER_EVENT_BEFORE,
-            for_each_row: data.tg_event & pg_sys::TRIGGER_EVENT_ROW != 0,
-        }
+impl<'call> Trigger<'call> {
+    pub fn of(call: &'call Call) -> Self {
+        // SAFETY: the struct of that tag.
+        let data = unsafe { call.context::<TriggerData>(pg_sys::NodeTag::T_TriggerData) };
+        let data = data.unwrap_or_else(|| error::misused_trigger());
+        let relation = ManuallyDrop::new(Relation(data.tg_relation));
+        Self { data, memory: call.memory(), relation }
     }
 
-    #[inline]
-    fn row(&self, slot: *mut pg_sys::TupleTableSlot) -> Row<'a> {
-        if !self.for_each_row {
+    pub fn relation(&self) -> &Relation {
+        &self.relation
+    }
+
+    fn is(&self, operation: u32) -> bool {
+        self.data.tg_event & pg_sys::TRIGGER_EVENT_OPMASK == operation
+    }
+
+    pub fn is_truncate(&self) -> bool {
+        self.is(TRIGGER_EVENT_TRUNCATE)
+    }
+
+    pub fn is_before(&self) -> bool {
+        self.data.tg_event & pg_sys::TRIGGER_EVENT_TIMINGMASK == pg_sys::TRIGGER_EVENT_BEFORE
+    }
+
+    fn row(&self, slot: *mut pg_sys::TupleTableSlot) -> Row<'call> {
+        if self.data.tg_event & pg_sys::TRIGGER_EVENT_ROW == 0 {
             error::misused_trigger();
         }
         // SAFETY: a row trigger's slots hold their rows for the call.
         unsafe { Row::in_slot(slot) }
     }
 
-    #[inline]
-    pub fn old_row(&self) -> Option<Row<'a>> {
-        (self.operation != Operation::Insert).then(|| self.row(self.data.tg_trigslot))
+    pub fn old_row(&self) -> Option<Row<'call>> {
+        (!self.is(TRIGGER_EVENT_INSERT)).then(|| self.row(self.data.tg_trigslot))
     }
 
-    #[inline]
-    pub fn new_row(&self) -> Option<Row<'a>> {
-        match self.operation {
-            Operation::Insert => Some(self.row(self.data.tg_trigslot)),
-            Operation::Update => Some(self.row(self.data.tg_newslot)),
-            Operation::Delete | Operation::Truncate => None,
-        }
+    pub fn new_row(&self) -> Option<Row<'call>> {
+        let is_insert = self.is(TRIGGER_EVENT_INSERT);
+        let slot = if is_insert { self.data.tg_trigslot } else { self.data.tg_newslot };
+        (is_insert || self.is(TRIGGER_EVENT_UPDATE)).then(|| self.row(slot))
     }
 
-    fn tuple(&self) -> pg_sys::HeapTuple {
-        if self.operation == Operation::Update {
-            self.data.tg_newtuple
-        } else {
-            self.data.tg_trigtuple
-        }
+    fn tuple(&self) -> HeapTuple {
+        if self.is(TRIGGER_EVENT_UPDATE) { self.data.tg_newtuple } else { self.data.tg_trigtuple }
     }
 
-    /// Lets the write go ahead as it is.
-    pub fn proceed(&self) -> Reply {
-        Reply(Some(self.tuple().into()))
+    /// Lets the write go ahead as it is. It is also the reply of an AFTER trigger.
+    pub fn proceed(&self) -> Reply<'call> {
+        Reply(Some(self.tuple().into()), PhantomData)
     }
 
-    pub fn skip_write(&self) -> Reply {
-        Reply::VOID
+    pub fn skip_write(&self) -> Reply<'call> {
+        Reply(Some(pg_sys::Datum::null()), PhantomData)
     }
 
     /// Lets the write go ahead with these values replaced. The last edit of a column counts.
-    #[inline]
-    pub fn proceed_with(&self, edits: &[(&Column, Option<Value>)]) -> Reply {
+    pub fn proceed_with(&self, edits: &[Field]) -> Reply<'call> {
         let row = self.new_row().unwrap_or_else(|| error::misused_trigger());
-        let (mut datums, mut nulls) = row.with_edits(edits);
-        // SAFETY: the values are the row's own, or checked against its columns.
+        let tuple = self.memory.enter(|| row.edited(edits));
+        // SAFETY: both are tuples of the table.
         unsafe {
-            let tuple = pg_sys::heap_form_tuple(
-                self.relation.data().rd_att,
-                datums.as_mut_ptr(),
-                nulls.as_mut_ptr(),
-            );
             (*tuple).t_self = (*self.tuple()).t_self;
             (*tuple).t_tableOid = (*self.tuple()).t_tableOid;
             (*(*tuple).t_data).t_ctid = (*(*self.tuple()).t_data).t_ctid;
-            Reply(Some(tuple.into()))
         }
+        Reply(Some(tuple.into()), PhantomData)
     }
 }
 

@@ -2,8 +2,9 @@
 
 use pgrx::pg_sys;
 
-pub use super::missing::TimeLineHistoryEntry as Timeline;
-use super::{cells, missing};
+use crate::missing;
+pub use crate::missing::TimeLineHistoryEntry as Timeline;
+use crate::raw::nodes;
 
 #[derive(Debug, Clone, Copy)]
 pub struct WalPosition {
@@ -34,11 +35,8 @@ pub fn position() -> WalPosition {
         } else {
             0
         };
-        WalPosition {
-            timeline: pg_sys::GetWALInsertionTimeLine(),
-            lsn: insert - header,
-            on_standby: false,
-        }
+        let timeline = pg_sys::GetWALInsertionTimeLine();
+        WalPosition { timeline, lsn: insert - header, on_standby: false }
     }
 }
 
@@ -55,12 +53,7 @@ impl WalPosition {
 /// A timeline and its ancestors, newest first. The newest has no end.
 pub fn history(timeline: u32) -> Vec<Timeline> {
     // SAFETY: it returns a list of such entries.
-    unsafe {
-        cells(missing::readTimeLineHistory(timeline))
-            .iter()
-            .map(|cell| *cell.ptr_value.cast::<Timeline>())
-            .collect()
-    }
+    unsafe { nodes(missing::readTimeLineHistory(timeline)) }.copied().collect()
 }
 
 /// Tells this cluster from all but its physical copies.

@@ -4,10 +4,10 @@ use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
 use std::rc::Rc;
 
-use pgrx::pg_sys;
-use rustc_hash::FxHashMap;
+use pgrx::pg_sys::{self, Oid};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use super::{Oid, ddl};
+use crate::ddl;
 
 thread_local! {
     static UNCHANGED: RefCell<FxHashMap<Oid, Rc<Cell<bool>>>> = RefCell::default();
@@ -34,9 +34,8 @@ impl Watch {
 
     /// Call it before reading the relation, so that a change in between is noticed.
     pub fn add(&mut self, relation: Oid) {
-        self.0.push(UNCHANGED.with_borrow_mut(|flags| {
-            Rc::clone(flags.entry(relation).or_insert_with(|| Rc::new(Cell::new(true))))
-        }));
+        let raised = Rc::new(Cell::new(true));
+        UNCHANGED.with_borrow_mut(|all| self.0.push(all.entry(relation).or_insert(raised).clone()));
     }
 
     /// Also watches all that `other` does.
@@ -44,7 +43,6 @@ impl Watch {
         self.0.extend(other.0.iter().cloned());
     }
 
-    #[inline]
     pub fn is_fresh(&self) -> bool {
         self.0.iter().all(|flag| flag.get())
     }
@@ -56,14 +54,13 @@ type Watched<T> = (Watch, Rc<T>);
 pub struct Cache<T>(ManuallyDrop<RefCell<FxHashMap<Oid, Watched<T>>>>);
 
 impl<T> Cache<T> {
-    pub const fn new() -> Self {
-        Self(ManuallyDrop::new(RefCell::new(FxHashMap::with_hasher(rustc_hash::FxBuildHasher))))
+    pub const fn empty() -> Self {
+        Self(ManuallyDrop::new(RefCell::new(FxHashMap::with_hasher(FxBuildHasher))))
     }
 
-    #[inline]
     pub fn get(&self, relation: Oid, build: impl FnOnce(&mut Watch) -> T) -> Rc<T> {
-        if let Some((_, value)) =
-            self.0.borrow().get(&relation).filter(|(watch, _)| watch.is_fresh())
+        if let Some((watch, value)) = self.0.borrow().get(&relation)
+            && watch.is_fresh()
         {
             return Rc::clone(value);
         }

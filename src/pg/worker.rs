@@ -4,13 +4,17 @@
 //! the caller's rights and no more, and ends when the caller detaches from their shared memory,
 //! however that comes about.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::c_char;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, BgwHandleStatus, Datum};
+use pgrx::pg_sys::{self, BackgroundWorkerHandle as Handle, BgwHandleStatus, Datum, NodeTag, Oid};
 
-use super::{Call, Failure, Oid, c_string, catch, cells, owned, session};
-use crate::error;
+use crate::raw::{c_string, nodes, owned};
+use crate::{Call, Failure, Scratch, Snapshot, catch, failure, finally};
+use crate::{error, session, time};
+
+const TRY_AGAIN: &str =
+    "The table is still writable. Remove the cause, then run the same CALL again.";
 
 #[repr(C)]
 struct Job {
@@ -32,10 +36,8 @@ fn store(buffer: &mut [c_char], text: &str) {
 unsafe extern "C-unwind" fn stop_worker(_: *mut pg_sys::dsm_segment, handle: Datum) {
     // Unguarded, because this also runs during process exit. Detaching holds interrupts off.
     unsafe extern "C" {
-        fn TerminateBackgroundWorker(handle: *mut pg_sys::BackgroundWorkerHandle);
-        fn WaitForBackgroundWorkerShutdown(
-            handle: *mut pg_sys::BackgroundWorkerHandle,
-        ) -> BgwHandleStatus::Type;
+        fn TerminateBackgroundWorker(handle: *mut Handle);
+        fn WaitForBackgroundWorkerShutdown(handle: *mut Handle) -> BgwHandleStatus::Type;
         fn pfree(pointer: *mut std::ffi::c_void);
     }
     // SAFETY: the handle is in TopMemoryContext, and this runs once.
@@ -48,11 +50,9 @@ unsafe extern "C-unwind" fn stop_worker(_: *mut pg_sys::dsm_segment, handle: Dat
 
 /// Commits, runs the statement, and calls `tick` with the worker's pid about once a second.
 pub fn build_index(call: &Call, statement: &str, tick: impl Fn(i32)) {
-    // SAFETY: the tag says what the context is.
-    if call
-        .context::<pg_sys::CallContext>(pg_sys::NodeTag::T_CallContext)
-        .is_none_or(|context| unsafe { (*context).atomic })
-    {
+    // SAFETY: the struct of that tag.
+    let context = unsafe { call.context::<pg_sys::CallContext>(NodeTag::T_CallContext) };
+    if context.is_none_or(|context| context.atomic) {
         error::cannot_commit();
     }
     // SAFETY: the segment is pinned so that it survives commits, and detached on every way out.
@@ -63,29 +63,29 @@ pub fn build_index(call: &Call, statement: &str, tick: impl Fn(i32)) {
         pg_sys::dsm_pin_mapping(segment);
         let job = pg_sys::dsm_segment_address(segment).cast::<Job>();
         job.write_bytes(0, 1);
-        ((*job).database, (*job).login, (*job).role) =
-            (session::database(), pg_sys::GetAuthenticatedUserId(), pg_sys::GetUserId());
+        (*job).database = session::database();
+        (*job).login = pg_sys::GetAuthenticatedUserId();
+        (*job).role = pg_sys::GetUserId();
         (*job).maintenance_work_mem = pg_sys::maintenance_work_mem;
         store(&mut (*job).statement, statement);
 
-        let outcome = catch(|| {
-            wait_for(launch(segment), tick);
-            let message = owned((*job).error_message.as_ptr()).unwrap_or_default();
+        let work = || {
+            wait_for(launch(segment), Scratch::new(call.memory()), tick);
+            let message = owned((*job).error_message.as_ptr());
             match ((*job).finished, (*job).error_code) {
                 (false, _) => error::worker_vanished(),
                 (true, 0) => {}
-                (true, code) => error::index_build_failed(Failure::with_code(code, message)),
+                (true, code) => Failure::with_code(code, message).hint(TRY_AGAIN).raise(),
             }
-        });
-        pg_sys::dsm_detach(segment);
-        outcome.unwrap_or_else(|failure| failure.raise());
+        };
+        finally(work, || pg_sys::dsm_detach(segment));
         pg_sys::SPI_finish();
     }
 }
 
 /// # Safety
 /// The segment holds a job.
-unsafe fn launch(segment: *mut pg_sys::dsm_segment) -> *mut pg_sys::BackgroundWorkerHandle {
+unsafe fn launch(segment: *mut pg_sys::dsm_segment) -> *mut Handle {
     // SAFETY: the handle must outlive any transaction, because `stop_worker` uses it.
     unsafe {
         let mut worker = pg_sys::BackgroundWorker {
@@ -115,10 +115,9 @@ unsafe fn launch(segment: *mut pg_sys::dsm_segment) -> *mut pg_sys::BackgroundWo
 
 /// # Safety
 /// SPI is connected in non-atomic mode.
-unsafe fn wait_for(handle: *mut pg_sys::BackgroundWorkerHandle, tick: impl Fn(i32)) {
+unsafe fn wait_for(handle: *mut Handle, mut scratch: Scratch, tick: impl Fn(i32)) {
     const TICK_MICROSECONDS: i64 = 1_000_000;
-    let (mut next_tick, mut scratch) =
-        (session::now() + TICK_MICROSECONDS, session::Scratch::default());
+    let mut next_tick = time::now() + TICK_MICROSECONDS;
     // SAFETY: the caller's promise. The postmaster sets our latch when the worker starts or stops.
     unsafe {
         loop {
@@ -126,9 +125,9 @@ unsafe fn wait_for(handle: *mut pg_sys::BackgroundWorkerHandle, tick: impl Fn(i3
             let mut pid = 0;
             match pg_sys::GetBackgroundWorkerPid(handle, &mut pid) {
                 BgwHandleStatus::BGWH_STOPPED => return,
-                BgwHandleStatus::BGWH_STARTED if session::now() >= next_tick => {
-                    next_tick = session::now() + TICK_MICROSECONDS;
-                    scratch.run(|| super::Snapshot::take().while_active(|| tick(pid)));
+                BgwHandleStatus::BGWH_STARTED if time::now() >= next_tick => {
+                    next_tick = time::now() + TICK_MICROSECONDS;
+                    scratch.run(|_| Snapshot::take().while_active(|| tick(pid)));
                     continue;
                 }
                 _ => {}
@@ -151,7 +150,7 @@ unsafe extern "C-unwind" fn syncfeed_index_worker(segment: Datum) {
     // SAFETY: Postgres calls this as a worker's main function, with the handle of a job's segment.
     // Attaching fails if the caller has already gone.
     unsafe {
-        super::failure::reporting_failures(|| {
+        failure::reporting_failures(|| {
             pqsignal(pg_sys::SIGTERM as i32, die);
             pg_sys::BackgroundWorkerUnblockSignals();
             let segment = pg_sys::dsm_attach(segment.value() as u32);
@@ -163,7 +162,7 @@ unsafe extern "C-unwind" fn syncfeed_index_worker(segment: Datum) {
             let outcome = catch(|| run(job));
             job.finished = true;
             if let Err(failure) = outcome {
-                job.error_code = failure.code();
+                job.error_code = failure.code;
                 store(&mut job.error_message, &failure.message);
                 failure.raise();
             }
@@ -174,64 +173,54 @@ unsafe extern "C-unwind" fn syncfeed_index_worker(segment: Datum) {
 /// # Safety
 /// This is a worker that is connected to the job's database, and in no transaction.
 unsafe fn run(job: &Job) {
-    // SAFETY: what a backend does for a top-level utility statement. The parse tree is in
-    // TopMemoryContext, because the build commits several times.
+    use pg_sys::{GucContext::PGC_USERSET, GucSource::PGC_S_SESSION};
+    let work_mem = c_string(&job.maintenance_work_mem.to_string());
+    let settings = [
+        (c"lock_timeout", c"0"),
+        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
+        (c"transaction_timeout", c"0"),
+        (c"default_transaction_read_only", c"off"),
+        (c"search_path", c"pg_catalog, pg_temp"),
+        (c"maintenance_work_mem", &*work_mem),
+    ];
+    // SAFETY: the caller's promise. `store` ended the statement with a NUL.
     unsafe {
-        let statement = CStr::from_ptr(job.statement.as_ptr());
-        let work_mem = c_string(&job.maintenance_work_mem.to_string());
-        let settings = [
-            (c"lock_timeout", c"0"),
-            (c"default_transaction_read_only", c"off"),
-            (c"search_path", c"pg_catalog, pg_temp"),
-            (c"maintenance_work_mem", &*work_mem),
-        ];
-        let set = |name: &CStr, value: &CStr| {
-            pg_sys::SetConfigOption(
-                name.as_ptr(),
-                value.as_ptr(),
-                pg_sys::GucContext::PGC_USERSET,
-                pg_sys::GucSource::PGC_S_SESSION,
-            )
-        };
         pg_sys::StartTransactionCommand();
         for (name, value) in settings {
-            set(name, value);
+            pg_sys::SetConfigOption(name.as_ptr(), value.as_ptr(), PGC_USERSET, PGC_S_SESSION);
         }
-        #[cfg(not(any(feature = "pg15", feature = "pg16")))]
-        set(c"transaction_timeout", c"0");
         pg_sys::CommitTransactionCommand();
-
         pg_sys::SetUserIdAndSecContext(job.role, 0);
+        create_index(job.statement.as_ptr());
+    }
+}
+
+/// What a backend does for a top-level utility statement.
+///
+/// # Safety
+/// This is a worker in no transaction, and `sql` is a C string that outlives it.
+unsafe fn create_index(sql: *const c_char) {
+    // SAFETY: the parse tree is in TopMemoryContext, because the build commits several times.
+    unsafe {
         pg_sys::SetCurrentStatementStartTimestamp();
         pg_sys::StartTransactionCommand();
-        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, statement.as_ptr());
-        pg_sys::debug_query_string = statement.as_ptr();
+        pg_sys::pgstat_report_activity(pg_sys::BackendState::STATE_RUNNING, sql);
+        pg_sys::debug_query_string = sql;
         pg_sys::CurrentMemoryContext = pg_sys::TopMemoryContext;
-        let [parsed] = cells(pg_sys::pg_parse_query(statement.as_ptr())) else {
-            error::mismatched_install()
-        };
-        let utility = (*parsed.ptr_value.cast::<pg_sys::RawStmt>()).stmt;
-        if (*utility).type_ != pg_sys::NodeTag::T_IndexStmt {
-            error::mismatched_install();
-        }
+        let parsed: Vec<&pg_sys::RawStmt> = nodes(pg_sys::pg_parse_query(sql)).collect();
         let mut planned = pg_sys::PlannedStmt {
-            type_: pg_sys::NodeTag::T_PlannedStmt,
+            type_: NodeTag::T_PlannedStmt,
             commandType: pg_sys::CmdType::CMD_UTILITY,
-            utilityStmt: utility,
+            utilityStmt: match parsed[..] {
+                [only] if (*only.stmt).type_ == NodeTag::T_IndexStmt => only.stmt,
+                _ => error::internal("the index worker was given another statement"),
+            },
             ..Default::default()
         };
         pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        let top_level = pg_sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL;
-        pg_sys::ProcessUtility(
-            &mut planned,
-            statement.as_ptr(),
-            false,
-            top_level,
-            null_mut(),
-            null_mut(),
-            pg_sys::None_Receiver,
-            null_mut(),
-        );
+        let top = pg_sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL;
+        let (plan, output) = (&mut planned, pg_sys::None_Receiver);
+        pg_sys::ProcessUtility(plan, sql, false, top, null_mut(), null_mut(), output, null_mut());
         if pg_sys::ActiveSnapshotSet() {
             pg_sys::PopActiveSnapshot();
         }

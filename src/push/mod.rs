@@ -1,37 +1,34 @@
 //! `sync_push`: a device's changes, written with the caller's rights, policies and triggers.
 
+mod answer;
+mod batch;
 mod change;
+mod destination;
 mod order;
 mod statement;
 mod values;
 mod write;
 
-use self::change::Batch;
-use crate::pg::{Call, Reply, TextBuffer, Value};
-use crate::tracking::User;
+use pg::{Call, Reply, TextBuffer, Value};
+
+use self::batch::Batch;
+use crate::caller::User;
 
 /// (user_id, changes, feed)
-pub fn push(call: &Call) -> Reply {
-    let (mut result, user) = (call.result_set(), User::new(call.required(0, "user_id")));
-    let batch = Batch::parse(
-        &call.required(1, "changes").as_str(),
-        &call.required(2, "feed").as_str(),
-        &user,
-    );
-    let mut answers = order::apply_in_an_order_that_works(&batch);
+pub fn push(call: &Call) -> Reply<'_> {
+    let (memory, mut result, user) = (call.memory(), call.result_set(), User::of(call));
+    let (changes, feed) = (call.required(1, "changes").as_str(), call.required(2, "feed").as_str());
+    let batch = Batch::parse(memory, &changes, &feed, &user);
+    let answers = order::apply_in_an_order_that_works(&batch);
 
     let (mut name, mut outcome) = (TextBuffer::default(), TextBuffer::default());
-    for (change, answer) in batch.changes.iter().zip(&mut answers) {
+    for (change, mut answer) in batch.changes.iter().zip(answers) {
         let table = &batch.destinations[change.destination].table;
         name.set(table.name());
         outcome.set(answer.outcome);
-        let key = answer.row.key.take().unwrap_or_else(|| table.layout.key_json(&change.key));
-        result.push([
-            name.as_text(),
-            Some(Value::json(&key)),
-            outcome.as_text(),
-            answer.row.data.as_json(),
-        ]);
+        let key = answer.row.key.unwrap_or_else(|| table.layout.key_json(&change.key));
+        let key = Some(Value::json(memory, &key));
+        result.push([name.as_text(), key, outcome.as_text(), answer.row.data.as_json()]);
     }
-    Reply::VOID
+    Reply::NULL
 }

@@ -1,9 +1,14 @@
-//! The SQL that a push runs on one row.
+//! The SQL that a push runs on one row, prepared for its table and its set of columns.
 
-use crate::pg::{Column, Generated};
-use crate::tracking::Table;
+use pg::json::write_object;
+use pg::{Column, Field, Mode, Plan, Row, Value};
 
-#[derive(Clone, Copy, PartialEq)]
+use super::answer::Winner;
+use super::destination::Destination;
+use crate::error;
+use crate::model::{Layout, Table};
+
+#[derive(Clone, Copy)]
 pub enum Statement {
     Insert,
     Update,
@@ -12,72 +17,118 @@ pub enum Statement {
     Lock,
 }
 
-/// The parameters are the key, the owner and then the fields. A row that comes back has the published
-/// columns, the owner, and then the soft-delete column.
-pub fn sql(table: &Table, statement: Statement, parameters: &[&Column]) -> String {
-    let (layout, first_leaf, table) = (&table.layout, table.leaves.first(), &table.sql_name);
-    let join = |parts: Vec<String>| parts.join(", ");
-    let numbered: Vec<(&Column, usize)> = parameters.iter().copied().zip(1..).collect();
-    let (identity, fields) = numbered.split_at(layout.key.len() + 1);
-    let mut conditions: Vec<String> =
-        identity.iter().map(|&(column, number)| Table::equals("t", column, number)).collect();
-    // IS TRUE keeps the planner off the sync index, where it would read all of the user's rows.
-    let is_own = conditions.pop().map(|owner| format!("({owner}) IS TRUE"));
-    let condition = conditions.into_iter().chain(is_own).collect::<Vec<_>>().join(" AND ");
-    let list = join(
-        layout
-            .published
-            .iter()
-            .chain(&layout.owner)
-            .chain(&layout.soft_delete)
-            .map(|column| format!("t.{}", column.quoted()))
-            .collect(),
-    );
-    match statement {
-        Statement::Insert => {
-            let is_first = |&&(column, number): &&(&Column, usize)| {
-                parameters[..number - 1].iter().all(|other| other.number != column.number)
-            };
-            let written = numbered
-                .iter()
-                .filter(is_first)
-                .filter(|(column, _)| column.generated == Generated::No);
-            let (names, values) =
-                written.map(|(column, number)| (column.quoted(), format!("${number}"))).unzip();
-            // An index that is deferrable, or on part of the key, cannot arbitrate. There a race
-            // ends in a unique violation.
-            let arbiter = first_leaf.filter(|leaf| {
-                !leaf.key_index.deferrable && leaf.key_index.width() == layout.key.len()
-            });
-            let on_conflict = arbiter.map(|leaf| {
-                format!(
-                    "ON CONFLICT ({}) DO NOTHING",
-                    join(leaf.key_index_columns().map(Column::quoted).collect())
-                )
-            });
-            format!(
-                "INSERT INTO {} AS t ({}) OVERRIDING SYSTEM VALUE VALUES ({}) {} RETURNING {list}",
-                table.trim_start_matches("ONLY "),
-                join(names),
-                join(values),
-                on_conflict.unwrap_or_default()
-            )
+/// A parameter: its column, and its number.
+type Parameter<'c> = (&'c Column, usize);
+
+impl Statement {
+    /// What `read` makes of the user's row with this key, if the statement finds or makes one.
+    pub fn run<T>(
+        self,
+        to: &Destination,
+        key: &[Value],
+        fields: &[Field],
+        mut read: impl FnMut(Stored) -> T,
+    ) -> Option<T> {
+        let columns = fields.iter().map(|&(column, _)| column);
+        let numbers = columns.clone().flat_map(|column| column.number.to_le_bytes());
+        let name: Vec<u8> = [0, self as u8].into_iter().chain(numbers).collect();
+        let plan = to.table.plans.get(&name, || {
+            let all = to.table.layout.key.iter().chain([to.owner_column()]).chain(columns);
+            let parameters: Vec<Parameter> = all.zip(1..).collect();
+            Plan::new(&self.sql(to, &parameters), parameters.iter().map(|(column, _)| column.ty))
+        });
+        let identity = key.iter().copied().chain([to.owner.value]).map(Some);
+        let arguments: Vec<_> = identity.chain(fields.iter().map(|&(_, value)| value)).collect();
+        plan.run(Mode::TriggersAtEnd, &arguments, |row| read(Stored { to, row }))
+    }
+
+    /// The parameters are the key, the owner and then the fields.
+    fn sql(self, to: &Destination, parameters: &[Parameter]) -> String {
+        let (layout, table) = (&to.table.layout, &to.table.sql_name);
+        let (key, rest) = parameters.split_at(layout.key.len());
+        let (owner, fields) = rest.split_at(1);
+        let equal = |&(column, number): &Parameter| column.equals_parameter("t", number);
+        // IS TRUE keeps the planner off the sync index, where it would read all of the user's rows.
+        let condition = format!("{} AND ({}) IS TRUE", join(key, " AND ", equal), equal(&owner[0]));
+        let returned = layout.published.iter().chain([to.owner_column()]);
+        let list = join(returned.chain(&layout.soft_delete), ", ", |column| column.of("t"));
+        match self {
+            Self::Insert => {
+                let (insert, on_conflict) = (insert(&to.table, parameters), on_conflict(&to.table));
+                format!("{insert} {on_conflict} RETURNING {list}")
+            }
+            Self::Update => {
+                let set = join(fields, ", ", |(column, n)| format!("{} = ${n}", column.quoted()));
+                format!("UPDATE {table} AS t SET {set} WHERE {condition} RETURNING {list}")
+            }
+            Self::Delete => format!("DELETE FROM {table} AS t WHERE {condition} RETURNING {list}"),
+            Self::Select => format!("SELECT {list} FROM {table} AS t WHERE {condition}"),
+            Self::Lock => format!("{} FOR NO KEY UPDATE", Self::Select.sql(to, parameters)),
         }
-        Statement::Update => {
-            let assignments = join(
-                fields
-                    .iter()
-                    .map(|(column, number)| format!("{} = ${number}", column.quoted()))
-                    .collect(),
-            );
-            format!("UPDATE {table} AS t SET {assignments} WHERE {condition} RETURNING {list}")
+    }
+}
+
+fn join<T>(items: impl IntoIterator<Item = T>, between: &str, sql: impl Fn(T) -> String) -> String {
+    items.into_iter().map(sql).collect::<Vec<_>>().join(between)
+}
+
+fn insert(table: &Table, parameters: &[Parameter]) -> String {
+    let mut written: Vec<&Parameter> = parameters.iter().collect();
+    written.retain(|(column, _)| !column.is_generated());
+    // The owner can be in the key too.
+    written.sort_by_key(|(column, _)| column.number);
+    written.dedup_by_key(|(column, _)| column.number);
+    let names = join(&written, ", ", |(column, _)| column.quoted());
+    let values = join(&written, ", ", |(_, number)| format!("${number}"));
+    let target = table.sql_name.trim_start_matches("ONLY ");
+    format!("INSERT INTO {target} AS t ({names}) OVERRIDING SYSTEM VALUE VALUES ({values})")
+}
+
+/// An index that is deferrable, or on part of the key, cannot arbitrate. There a race ends in a
+/// unique violation.
+fn on_conflict(table: &Table) -> String {
+    let key = &table.layout.key;
+    match table.leaves.first().map(|leaf| &leaf.by_key) {
+        Some(arbiter) if !arbiter.index.deferrable && arbiter.index.width() == key.len() => {
+            format!("ON CONFLICT ({}) DO NOTHING", join(arbiter.arrange(key), ", ", Column::quoted))
         }
-        Statement::Delete => {
-            format!("DELETE FROM {table} AS t WHERE {condition} RETURNING {list}")
+        _ => String::new(),
+    }
+}
+
+/// A row that a statement gave: the published columns, the owner, and the soft-delete column.
+pub struct Stored<'r> {
+    to: &'r Destination<'r>,
+    row: Row<'r>,
+}
+
+impl<'r> Stored<'r> {
+    /// NULL for a column that is not published.
+    pub fn get(&self, column: &Column) -> Option<Value<'r>> {
+        let place = self.to.table.layout.published.iter().position(|other| other == column)?;
+        self.row.typed(place, column.ty)
+    }
+
+    /// The value of the soft-delete column, if it says that the row is deleted.
+    pub fn deletion(&self) -> Option<Value<'r>> {
+        let layout = &self.to.table.layout;
+        let value = self.row.typed(layout.published.len() + 1, layout.soft_delete.as_ref()?.ty);
+        value.filter(|_| Layout::means_deleted(value))
+    }
+
+    /// Raises if the write gave the row to another user, through an owner that is generated.
+    pub fn winner(self) -> Winner {
+        let Layout { key, published, numbers, .. } = &self.to.table.layout;
+        let owner = self.to.owner_column();
+        if owner.is_generated() && !self.to.owner.is(self.row.typed(published.len(), owner.ty)) {
+            error::row_of_another_user();
         }
-        Statement::Select => format!("SELECT {list} FROM {table} AS t WHERE {condition}"),
-        Statement::Lock => {
-            format!("SELECT {list} FROM {table} AS t WHERE {condition} FOR NO KEY UPDATE")
+        let mut winner = Winner::default();
+        write_object(winner.key.insert(Vec::new()), key, *numbers, |_, column| self.get(column));
+        if self.deletion().is_none() {
+            let value_of = |place, column: &Column| self.row.typed(place, column.ty);
+            write_object(winner.data.rewrite(), published, *numbers, value_of);
         }
+        winner
     }
 }

@@ -3,103 +3,114 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use pg::compose::{self, Array};
+use pg::{Column, Kind, Memory, Type, Value, literal, names, session};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use crate::error;
-use crate::pg::{Column, Kind, Type, Value, catalog, literal, session};
 
 /// Postgres's own limit.
 const MOST_DIMENSIONS: usize = 6;
 
-pub fn from_json<'a>(json: &RawValue, column: &Column) -> Option<Value<'a>> {
+pub fn from_json<'m>(memory: Memory<'m>, json: &RawValue, column: &Column) -> Option<Value<'m>> {
+    let reader = Reader::of(memory, column);
     // The feed gives SQL's NULL and JSON's null alike. A NOT NULL column can only have meant the latter.
-    let text = if is_json(column.ty) && column.not_null {
-        Some(json.get().into())
-    } else {
-        text_of(json, column.ty)
-    };
-    text.map(|text| literal::parse(&text, column.ty, column.typmod))
+    let is_never_null = is_json(column.ty) && column.not_null;
+    if is_never_null { Some(reader.parse(json.get())) } else { reader.read(json) }
 }
 
 fn is_json(ty: Type) -> bool {
-    matches!(ty.kind, Kind::Json | Kind::Jsonb)
+    matches!(ty.kind(), Kind::Json | Kind::Jsonb)
 }
 
-fn parsed<'j, T: Deserialize<'j>>(json: &'j RawValue, ty: Type) -> T {
-    serde_json::from_str(json.get()).unwrap_or_else(|_| mismatch("this JSON", ty))
+/// Makes values of one type.
+#[derive(Clone, Copy)]
+struct Reader<'m> {
+    memory: Memory<'m>,
+    ty: Type,
+    typmod: i32,
 }
 
-fn mismatch(found: &str, ty: Type) -> ! {
-    error::wrong_json_type(found, &catalog::type_name(ty, -1))
-}
-
-/// What the type's input function takes.
-fn text_of(json: &RawValue, ty: Type) -> Option<Cow<'_, str>> {
-    let raw = json.get();
-    Some(match raw.as_bytes().first() {
-        Some(b'n') => return None,
-        _ if is_json(ty) => raw.into(),
-        Some(b'"') if !raw.contains('\\') => raw[1..raw.len() - 1].into(),
-        Some(b'"') => parsed::<String>(json, ty).into(),
-        Some(b'[') => array_text(json, ty, 1).into(),
-        Some(b'{') => object_text(json, ty).into(),
-        _ => raw.into(),
-    })
-}
-
-fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
-}
-
-fn array_text(json: &RawValue, ty: Type, depth: usize) -> String {
-    let element = ty.element().unwrap_or_else(|| mismatch("an array", ty));
-    if depth > MOST_DIMENSIONS {
-        mismatch("an array nested this deeply", ty);
+impl<'m> Reader<'m> {
+    fn of(memory: Memory<'m>, column: &Column) -> Self {
+        Self { memory, ty: column.ty, typmod: column.typmod }
     }
-    let items = parsed::<Vec<&RawValue>>(json, ty).into_iter();
-    if matches!(ty.base, pgrx::pg_sys::INT2VECTOROID | pgrx::pg_sys::OIDVECTOROID) {
-        return items.filter_map(|item| text_of(item, element)).collect::<Vec<_>>().join(" ");
+
+    fn read(self, json: &RawValue) -> Option<Value<'m>> {
+        let raw = json.get();
+        Some(match raw.as_bytes().first() {
+            Some(b'n') => return None,
+            _ if is_json(self.ty) => self.parse(raw),
+            Some(b'"') if !raw.contains('\\') => self.parse(&raw[1..raw.len() - 1]),
+            Some(b'"') => self.parse(&self.decoded::<String>(json)),
+            Some(b'[') => self.array(json),
+            Some(b'{') => self.object(json),
+            _ => self.parse(raw),
+        })
     }
-    let texts = items.map(|item| {
-        session::check_interrupts();
-        if item.get().starts_with('[') && !is_json(element) && element.kind != Kind::Array {
-            array_text(item, ty, depth + 1)
-        } else {
-            text_of(item, element).map_or("NULL".to_owned(), |text| quoted(&text))
+
+    fn parse(self, text: &str) -> Value<'m> {
+        literal::parse(self.memory, text, self.ty, self.typmod)
+    }
+
+    fn decoded<'j, T: Deserialize<'j>>(self, json: &'j RawValue) -> T {
+        serde_json::from_str(json.get()).unwrap_or_else(|_| self.refuse("this JSON"))
+    }
+
+    fn refuse(self, found: &str) -> ! {
+        error::wrong_json_type(found, &names::of_type(self.ty, -1))
+    }
+
+    /// It takes one dimension after the other, for as long as the items are arrays.
+    fn array(self, json: &RawValue) -> Value<'m> {
+        let ty = self.ty.element().unwrap_or_else(|| self.refuse("an array"));
+        let element = Self { ty, typmod: self.ty.base_typmod(self.typmod), ..self };
+        let can_nest = !is_json(ty) && ty.kind() != Kind::Array;
+        let is_dimension = |item: &&RawValue| can_nest && item.get().starts_with('[');
+        let mut items: Vec<&RawValue> = self.decoded(json);
+        let mut lengths = vec![items.len() as i32];
+        while items.iter().any(is_dimension) {
+            let rows: Vec<Vec<&RawValue>> = items.iter().map(|row| self.decoded(row)).collect();
+            if lengths.len() == MOST_DIMENSIONS {
+                self.refuse("an array nested this deeply");
+            } else if rows.iter().any(|row| row.len() != rows[0].len()) {
+                self.refuse("an array with rows of different lengths");
+            }
+            lengths.push(rows[0].len() as i32);
+            items = rows.concat();
         }
-    });
-    format!(
-        "{{{}}}",
-        texts.collect::<Vec<_>>().join(&catalog::array_delimiter(element).to_string())
-    )
-}
-
-fn object_text(json: &RawValue, ty: Type) -> String {
-    let Some(fields) = catalog::fields(ty) else {
-        // hstore casts to JSON, and has no cast back.
-        if catalog::type_name(ty.without_domain(), -1).rsplit('.').next() != Some("hstore") {
-            mismatch("an object", ty);
+        let items = items.into_iter().inspect(|_| session::check_interrupts());
+        let elements: Vec<_> = items.map(|item| element.read(item)).collect();
+        if self.ty.is_vector() {
+            let texts: Vec<Cow<str>> = elements.into_iter().flatten().map(literal::print).collect();
+            return self.parse(&texts.join(" "));
         }
-        let pairs = parsed::<BTreeMap<String, Option<String>>>(json, ty).into_iter();
-        return pairs
-            .map(|(key, value)| {
-                format!("{}=>{}", quoted(&key), value.as_deref().map_or("NULL".to_owned(), quoted))
-            })
-            .collect::<Vec<_>>()
-            .join(",");
-    };
-    let mut given: BTreeMap<String, &RawValue> = parsed(json, ty);
-    let texts = fields.iter().map(|field| {
-        given
-            .remove(&field.name)
-            .and_then(|item| text_of(item, field.ty))
-            .map(|text| quoted(&text))
-            .unwrap_or_default()
-    });
-    let text = format!("({})", texts.collect::<Vec<_>>().join(","));
-    if let Some(unknown) = given.keys().next() {
-        mismatch(&format!("an object with the field \"{unknown}\""), ty);
+        Array { lengths, elements }.into_value(self.memory, self.ty)
     }
-    text
+
+    fn object(self, json: &RawValue) -> Value<'m> {
+        let Some(columns) = Column::fields_of(self.ty) else { return self.hstore(json) };
+        let given: BTreeMap<String, &RawValue> = self.decoded(json);
+        let is_known = |name: &String| columns.iter().any(|column| column.name == *name);
+        if let Some(name) = given.keys().find(|name| !is_known(name)) {
+            self.refuse(&format!("an object with the field \"{name}\""));
+        }
+        let read = |field: &Column| Self::of(self.memory, field).read(given.get(&field.name)?);
+        let fields: Vec<_> = columns.iter().map(|column| (column, read(column))).collect();
+        compose::composite(self.memory, self.ty, &fields)
+    }
+
+    /// hstore casts to JSON, and has no cast back.
+    fn hstore(self, json: &RawValue) -> Value<'m> {
+        if names::of_type(self.ty.without_domain(), -1).rsplit('.').next() != Some("hstore") {
+            self.refuse("an object");
+        }
+        let quoted = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""));
+        let pair = |(key, value): (String, Option<String>)| {
+            format!("{}=>{}", quoted(&key), value.as_deref().map_or("NULL".into(), quoted))
+        };
+        let pairs = Vec::from_iter(self.decoded::<BTreeMap<_, _>>(json).into_iter().map(pair));
+        self.parse(&pairs.join(","))
+    }
 }

@@ -5,12 +5,13 @@ mod counter;
 mod threads;
 mod unread;
 
-use self::threads::{Thread, Threads};
+use pg::{Call, Reply, Value};
+
+use self::threads::{Peer, Statement, Thread, Threads};
 pub use self::unread::unread_counts;
-use crate::pg::spi::Mode;
-use crate::pg::{Call, Reply, Value};
-use crate::tracking::store;
-use crate::{capture, error};
+use crate::caller::rights;
+use crate::error;
+use crate::rules::WriteContext;
 
 fn row_id(call: &Call) -> i64 {
     let row_id = call.required(2, "row_id").as_int();
@@ -21,85 +22,54 @@ fn row_id(call: &Call) -> i64 {
 }
 
 /// (user_id, peer, row_id, tbl)
-pub fn mark_peer_read(call: &Call) -> Reply {
+pub fn mark_peer_read(call: &Call) -> Reply<'_> {
     let (asked, threads) = (row_id(call), Threads::open(call, 3));
-    let peer = threads.peer(call.required(1, "peer"));
-    let reply = |advanced, thread: Thread| {
-        call.record([
-            Some(Value::bool(advanced)),
-            Some(Value::text(&thread.peer)),
-            Some(Value::int8(thread.watermark)),
-        ])
-    };
-    // Most calls that do not advance can be answered from the index alone.
-    let mut stored = threads.peek(peer);
-    let row_id = unread::newest_message(&threads, peer).map_or(asked, |newest| newest.min(asked));
-    let arguments = |row_id| [threads.owner, peer.value, Some(Value::int8(row_id))];
-    let (watermark, flag) = (threads.columns()[2], threads.table.layout.unread_flag.as_ref());
+    let (advanced, thread) = mark_read(&threads, threads.peer(call.required(1, "peer")), asked);
+    let peer = Value::text(call.memory(), &thread.peer);
+    call.reply_row([Value::bool(advanced), peer, Value::int8(thread.watermark)].map(Some))
+}
 
-    if stored.as_ref().is_none_or(|stored| stored.watermark < row_id) {
-        // Of two racing calls the second waits for the row, and then tests this condition again.
-        let advance = threads.update(b"advance", || {
-            let watermark = watermark.quoted();
-            let clear = flag.map(|flag| format!(", {} = false", flag.quoted())).unwrap_or_default();
-            (
-                format!("{watermark} = $3{clear}"),
-                format!("COALESCE(t.{watermark}, 0) OPERATOR(pg_catalog.<) $3"),
-            )
-        });
-        if let Some(thread) = advance.row(Mode::Statement, &arguments(row_id), Thread::read) {
-            return reply(true, thread);
-        }
-        stored = None;
-    }
-    let stored = stored.unwrap_or_else(|| threads.select(peer));
+/// Whether the watermark advanced, and the thread as it then is.
+fn mark_read(threads: &Threads, peer: Peer, asked: i64) -> (bool, Thread) {
+    // Most calls that do not advance can be answered from the index alone.
+    let peeked = threads.peek(peer);
+    let row_id = unread::newest_message(threads, peer).map_or(asked, |newest| newest.min(asked));
+    let stored = match peeked.filter(|stored| stored.watermark >= row_id) {
+        Some(stored) => stored,
+        None => match threads.run(Statement::Advance, peer, row_id) {
+            Some(advanced) => return (true, advanced),
+            None => threads.select(peer),
+        },
+    };
     if stored.watermark < row_id {
         threads.require_update_policy(peer);
-    } else if let Some(flag) = flag.filter(|_| stored.is_flagged && stored.watermark <= asked) {
-        let clear = threads.update(b"clear", || {
-            let (watermark, flag) = (watermark.quoted(), flag.quoted());
-            (
-                format!("{flag} = false"),
-                format!("t.{flag} AND COALESCE(t.{watermark}, 0) OPERATOR(pg_catalog.<=) $3"),
-            )
-        });
-        clear.run(Mode::Statement, &arguments(asked), |_| ());
+    } else if stored.is_flagged && stored.watermark <= asked {
+        threads.run(Statement::ClearFlag, peer, asked);
     }
-    reply(false, stored)
+    (false, stored)
 }
 
 /// (user_id, peer, tbl)
-pub fn mark_peer_unread(call: &Call) -> Reply {
+pub fn mark_peer_unread(call: &Call) -> Reply<'_> {
     let threads = Threads::open(call, 2);
     let peer = threads.peer(call.required(1, "peer"));
-    let flag = threads
-        .table
-        .layout
-        .unread_flag
-        .as_ref()
-        .unwrap_or_else(|| error::no_unread_flag(threads.table.name()))
-        .quoted();
-    let set =
-        threads.update(b"flag", || (format!("{flag} = true"), format!("t.{flag} IS NOT TRUE")));
-    let changed = set.run(Mode::Statement, &[threads.owner, peer.value, None], |_| ()) > 0;
+    if threads.table.layout.unread_flag.is_none() {
+        error::no_unread_flag(threads.table.name());
+    }
+    let changed = threads.run(Statement::SetFlag, peer, 0).is_some();
     if !changed && !threads.select(peer).is_flagged {
         threads.require_update_policy(peer);
     }
-    Value::bool(changed).into()
+    call.reply(Value::bool(changed))
 }
 
 /// (user_id, peer, row_id, tbl)
-pub fn rewind_read(call: &Call) -> Reply {
+pub fn rewind_read(call: &Call) -> Reply<'_> {
     let (row_id, threads) = (row_id(call), Threads::open(call, 3));
-    store::require_owner(threads.table.oid());
+    rights::require_table_owner(threads.table.oid());
     let peer = threads.peer(call.required(1, "peer"));
     let before = threads.lock(peer).unwrap_or_else(|| threads.unknown(peer)).watermark;
-    let watermark = threads.columns()[2].quoted();
-    let rewind = threads.update(b"rewind", || {
-        (format!("{watermark} = $3"), format!("t.{watermark} OPERATOR(pg_catalog.>) $3"))
-    });
-    capture::rewinding(threads.table.oid(), || {
-        rewind.run(Mode::Statement, &[threads.owner, peer.value, Some(Value::int8(row_id))], |_| ())
-    });
-    Value::int8(before).into()
+    let rewind = || threads.run(Statement::Rewind, peer, row_id);
+    WriteContext::Rewind.around(threads.table.oid(), rewind);
+    call.reply(Value::int8(before))
 }

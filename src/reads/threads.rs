@@ -2,12 +2,12 @@
 
 use std::rc::Rc;
 
+use pg::{Call, Column, Index, Row, Scan, Snapshot, Type, Value, literal, session};
+use pg::{Mode, Plan, Privilege};
+
+use crate::caller::{User, convert, find_function, rights};
 use crate::error;
-use crate::pg::access::Privilege;
-use crate::pg::catalog::Function;
-use crate::pg::spi::{Mode, Plan};
-use crate::pg::{Call, Column, Lock, Row, Scan, Snapshot, Test, Value, literal, session};
-use crate::tracking::{Registry, Table, User, convert};
+use crate::model::{Layout, Registry, Table};
 
 pub struct Thread {
     /// As stored.
@@ -24,10 +24,6 @@ impl Thread {
             is_flagged: flag.is_some_and(Value::as_bool),
         }
     }
-
-    pub fn read(row: Row) -> Self {
-        Self::new(row.at(0), row.at(1), row.at(2))
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -35,6 +31,24 @@ pub struct Peer<'a> {
     argument: Value<'a>,
     /// Normalized, in the column's type. `None` matches no row.
     pub value: Option<Value<'a>>,
+}
+
+/// Of two updates that race, the second waits for the row, and then tests its condition again.
+#[derive(Clone, Copy)]
+pub enum Statement {
+    Select,
+    Lock,
+    Advance,
+    Rewind,
+    SetFlag,
+    ClearFlag,
+}
+
+pub struct ThreadColumns<'t> {
+    pub owner: &'t Column,
+    pub peer: &'t Column,
+    pub watermark: &'t Column,
+    flag: Option<&'t Column>,
 }
 
 pub struct Threads<'a> {
@@ -47,98 +61,79 @@ pub struct Threads<'a> {
 impl<'a> Threads<'a> {
     /// `user_id` is the call's first argument.
     pub fn open(call: &'a Call, table_argument: usize) -> Self {
-        let user = User::new(call.required(0, "user_id"));
-        let named = call.argument(table_argument).map(Value::as_oid);
-        let table = Table::open(
-            named
-                .or_else(|| Registry::current().default_reads)
-                .unwrap_or_else(|| error::no_watermarks()),
-        );
-        let (under_policies, owner) =
-            (user.authorize(&table), user.owner_in(&table.layout).value());
+        let (user, named) = (User::of(call), call.argument(table_argument).map(Value::as_oid));
+        let table = named.or_else(|| Registry::current().default_reads);
+        let table = Table::open(table.unwrap_or_else(|| error::no_watermarks()));
+        let under_policies = user.authorize(&table);
+        let owner = user.scope_in(&table.layout).own().map(|own| own.value);
         let threads = Self { table, user, owner, under_policies };
-        if !threads.table.caller_may(
-            Privilege::Select,
-            threads.columns().into_iter().chain(&threads.table.layout.soft_delete),
-        ) {
+        let ThreadColumns { owner, peer, watermark, .. } = threads.columns();
+        let read = [owner, peer, watermark].into_iter().chain(&threads.table.layout.soft_delete);
+        if !rights::may(&threads.table, Privilege::Select, read) {
             error::may_not_read(threads.table.name());
         }
         threads
     }
 
-    /// The owner, the peer and the watermark.
-    pub fn columns(&self) -> [&Column; 3] {
-        let layout = &self.table.layout;
-        [&layout.owner, &layout.peer, &layout.watermark]
-            .map(|column| column.as_ref().unwrap_or_else(|| error::no_watermark(self.table.name())))
+    pub fn columns(&self) -> ThreadColumns<'_> {
+        let Layout { audience, peer, watermark, unread_flag, .. } = &self.table.layout;
+        let [owner, peer, watermark] = [audience.first_owner(), peer.as_ref(), watermark.as_ref()]
+            .map(|column| column.unwrap_or_else(|| error::no_watermark(self.table.name())));
+        ThreadColumns { owner, peer, watermark, flag: unread_flag.as_ref() }
     }
 
     pub fn peer(&self, argument: Value<'a>) -> Peer<'a> {
+        let (memory, reads) = (self.user.memory, self.table.entry.config.reads.as_ref());
         let mut text = Some(literal::print(argument));
-        if let Some(name) =
-            self.table.entry.config.reads.as_ref().and_then(|reads| reads.normalizer.as_ref())
-        {
-            let function = Function::find(&name.schema, &name.name, true);
-            let function = function.unwrap_or_else(|| {
-                error::missing_function(&name.to_string(), "sync_track_reads()")
-            });
-            text = text.and_then(|text| function.call(&text)).map(literal::print);
+        if let Some(name) = reads.and_then(|reads| reads.normalizer.as_ref()) {
+            let normalizer = find_function(name, true, "sync_track_reads()");
+            text = text.and_then(|text| normalizer.call(memory, &text)).map(literal::print);
         }
-        Peer { argument, value: text.and_then(|text| convert(&text, self.columns()[1].ty, "peer")) }
+        let value = text.and_then(|text| convert(memory, &text, self.columns().peer.ty, "peer"));
+        Peer { argument, value }
     }
 
     pub fn unknown(&self, peer: Peer) -> ! {
         error::unknown_peer(self.table.name(), &literal::print(peer.argument))
     }
 
-    /// Prepares a statement with the parameters (owner, peer, row id), given the condition that picks
-    /// the peer's row and the list that `Thread::read` takes.
-    fn plan(&self, name: &[u8], sql: impl FnOnce(&str, &str) -> String) -> Rc<Plan> {
-        self.table.plans.get(name, || {
-            let ([owner, peer, watermark], layout) = (self.columns(), &self.table.layout);
-            let condition = format!(
-                "{} AND {} AND {}",
-                Table::equals("t", owner, 1),
-                Table::equals("t", peer, 2),
-                layout.live_condition("t")
-            );
-            let flag = layout
-                .unread_flag
-                .as_ref()
-                .map_or("false".to_owned(), |flag| format!("t.{}", flag.quoted()));
-            let list = format!("t.{}, t.{}, {flag}", peer.quoted(), watermark.quoted());
-            Plan::new(&sql(&condition, &list), [owner.ty, peer.ty, Value::int8(0).ty])
-        })
+    /// The peer's row, as the statement leaves it; `None` if its condition does not hold.
+    pub fn run(&self, statement: Statement, peer: Peer, row_id: i64) -> Option<Thread> {
+        let plan = self.table.plans.get(&[b't', statement as u8], || {
+            let ThreadColumns { owner, peer, .. } = self.columns();
+            Plan::new(&self.sql(statement), [owner.ty, peer.ty, Type::INT8])
+        });
+        let read = |row: Row| Thread::new(row.at(0), row.at(1), row.at(2));
+        plan.run(Mode::Statement, &[self.owner, peer.value, Some(Value::int8(row_id))], read)
     }
 
-    /// `clauses` gives the assignments, and a further condition.
-    pub fn update(&self, name: &[u8], clauses: impl FnOnce() -> (String, String)) -> Rc<Plan> {
-        self.plan(name, |condition, list| {
-            let (assignments, further) = clauses();
-            format!(
-                "UPDATE {} AS t SET {assignments} WHERE {condition} AND {further} RETURNING {list}",
-                self.table.sql_name
-            )
-        })
-    }
-
-    fn query(&self, peer: Peer, locking: &str) -> Option<Thread> {
-        let sql = |condition: &str, list: &str| {
-            format!("SELECT {list} FROM {} AS t WHERE {condition} {locking}", self.table.sql_name)
+    /// The parameters are the owner, the peer and a row id.
+    fn sql(&self, statement: Statement) -> String {
+        let ThreadColumns { owner, peer, watermark, flag } = self.columns();
+        let (is_own, is_peer) = (owner.equals_parameter("t", 1), peer.equals_parameter("t", 2));
+        let condition = [is_own, is_peer, self.table.layout.live_condition("t")].join(" AND ");
+        let and_clear = flag.map(|flag| format!(", {} = false", flag.quoted())).unwrap_or_default();
+        let (mark, flag) = (watermark.quoted(), flag.map_or("false".into(), Column::quoted));
+        let (table, list) = (&self.table.sql_name, format!("{}, {mark}, {flag}", peer.quoted()));
+        let select = |ending| format!("SELECT {list} FROM {table} AS t WHERE {condition} {ending}");
+        let is = |test| format!("COALESCE({mark}, 0) OPERATOR(pg_catalog.{test}) $3");
+        let (set, only_if) = match statement {
+            Statement::Select => return select("LIMIT 1"),
+            Statement::Lock => return select("FOR NO KEY UPDATE"),
+            Statement::Advance => (format!("{mark} = $3{and_clear}"), is("<")),
+            Statement::Rewind => (format!("{mark} = $3"), is(">")),
+            Statement::SetFlag => (format!("{flag} = true"), format!("{flag} IS NOT TRUE")),
+            Statement::ClearFlag => (format!("{flag} = false"), format!("{flag} AND {}", is("<="))),
         };
-        self.plan(locking.as_bytes(), sql).row(
-            Mode::Statement,
-            &[self.owner, peer.value, None],
-            Thread::read,
-        )
+        format!("UPDATE {table} AS t SET {set} WHERE {condition} AND {only_if} RETURNING {list}")
     }
 
     pub fn select(&self, peer: Peer) -> Thread {
-        self.query(peer, "LIMIT 1").unwrap_or_else(|| self.unknown(peer))
+        self.run(Statement::Select, peer, 0).unwrap_or_else(|| self.unknown(peer))
     }
 
     pub fn lock(&self, peer: Peer) -> Option<Thread> {
-        self.query(peer, "FOR NO KEY UPDATE")
+        self.run(Statement::Lock, peer, 0)
     }
 
     /// For after an UPDATE that should have found its row: a policy refuses by finding none.
@@ -148,50 +143,31 @@ impl<'a> Threads<'a> {
         }
     }
 
-    /// The peer's row, if a unique index finds it and the executor would have nothing to object to.
-    pub fn peek(&self, peer: Peer) -> Option<Thread> {
-        let ([leaf], [owner, peer_column, watermark]) =
-            (self.table.leaves.as_slice(), self.columns())
-        else {
-            return None;
+    /// Whether the executor would have nothing to object to in an update.
+    fn may_update(&self) -> bool {
+        let ThreadColumns { watermark, flag, .. } = self.columns();
+        !self.under_policies
+            && !session::is_read_only()
+            && rights::may(&self.table, Privilege::Update, flag.into_iter().chain([watermark]))
+            && rights::may(&self.table, Privilege::Select, flag)
+    }
+
+    /// The peer's row, if a unique index finds it and no rights stand in the way.
+    pub fn peek<'t>(&'t self, peer: Peer) -> Option<Thread> {
+        let can_peek = self.table.partitioned_members.is_empty() && self.may_update();
+        let leaf = self.table.leaves.first().filter(|_| can_peek)?;
+        let columns = self.columns();
+        let with_order = |index: &'t Index| {
+            let is_usable = index.is_scannable() && index.unique && index.is_natural();
+            let order = is_usable.then(|| index.places_in(&[columns.owner, columns.peer]))??;
+            (order.contains(&0) && order.contains(&1)).then_some((index, order))
         };
-        let flag = self.table.layout.unread_flag.as_ref();
-        let may_write =
-            self.table.caller_may(Privilege::Update, flag.into_iter().chain([watermark]))
-                && self.table.caller_may(Privilege::Select, flag);
-        if leaf.oid != self.table.oid()
-            || self.under_policies
-            || !may_write
-            || session::is_read_only()
-        {
-            return None;
-        }
-        let mut unique = leaf
-            .indexes
-            .iter()
-            .filter(|index| index.scannable && index.unique && index.is_natural());
-        let (index, places) = unique.find_map(|index| {
-            Some((
-                index,
-                index
-                    .places_in(&[owner, peer_column])
-                    .filter(|places| places.contains(&0) && places.contains(&1))?,
-            ))
-        })?;
-        let values = [self.owner?, peer.value?];
-        let snapshot = Snapshot::take();
-        let mut scan = Scan::open(index, &snapshot, Lock::Held);
-        scan.seek(
-            places
-                .iter()
-                .enumerate()
-                .map(|(position, &place)| (position, Test::Equal, values[place])),
-        );
+        let (index, order) = leaf.indexes.iter().find_map(with_order)?;
+        let (values, snapshot) = ([self.owner?, peer.value?], Snapshot::take());
+        let mut scan = Scan::open(self.user.memory, index, &snapshot);
+        scan.seek_equal(order.into_iter().map(|place| values[place]));
         let row = scan.next_row().filter(|row| !leaf.layout.is_deleted(row))?;
-        Some(Thread::new(
-            row.get(peer_column),
-            row.get(watermark),
-            flag.and_then(|flag| row.get(flag)),
-        ))
+        let flag = columns.flag.and_then(|flag| row.get(flag));
+        Some(Thread::new(row.get(columns.peer), row.get(columns.watermark), flag))
     }
 }

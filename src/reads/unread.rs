@@ -2,87 +2,112 @@
 
 use std::rc::Rc;
 
-use super::counter::Counter;
-use super::threads::{Peer, Threads};
-use crate::error;
-use crate::pg::spi::{Mode, Plan};
-use crate::pg::{Call, Column, Reply, Snapshot, Value, catalog, literal};
-use crate::tracking::{Registry, Table};
+use pg::{Call, Column, Mode, Plan, Privilege, Reply, Row, Snapshot, Type, Value, literal, names};
 
-struct Messages {
+use super::counter::{Counter, MessageColumns};
+use super::threads::{Peer, Threads};
+use crate::caller::rights;
+use crate::error;
+use crate::model::{Registry, Table, Unread};
+
+/// One user's rows in the table of messages. In its SQL that table is `m`, and that of threads `t`.
+struct Messages<'t, 'a> {
+    threads: &'t Threads<'a>,
+    unread: &'t Unread,
     table: Rc<Table>,
-    owner: Column,
-    peer: Column,
-    id: Column,
-    inbound: Option<Column>,
+    owner: Option<Value<'a>>,
+    under_policies: bool,
 }
 
-impl Messages {
-    /// And whether policies apply to the caller.
-    fn table_of(threads: &Threads) -> (Rc<Table>, bool) {
+impl<'t, 'a> Messages<'t, 'a> {
+    fn of(threads: &'t Threads<'a>) -> Self {
         let (registry, unread) = (Registry::current(), threads.table.entry.config.unread.as_ref());
-        let entry = unread
-            .and_then(|unread| registry.named(&unread.messages))
-            .unwrap_or_else(|| error::no_messages(threads.table.name()));
+        let found = unread.and_then(|unread| Some((unread, registry.named(&unread.messages)?)));
+        let (unread, entry) = found.unwrap_or_else(|| error::no_messages(threads.table.name()));
         let table = Table::open(entry.oid);
         let under_policies = threads.user.authorize(&table);
-        (table, under_policies)
+        let owner = threads.user.scope_in(&table.layout).own().map(|own| own.value);
+        Self { threads, unread, table, owner, under_policies }
     }
 
-    /// Prepares a statement on the messages. It belongs to both tables, so it is kept with one, under
-    /// a key that changes when the other is described anew.
-    fn plan(
-        threads: &Threads,
-        table: &Rc<Table>,
-        name: &[u8],
-        prepare: impl FnOnce(&Self) -> Plan,
-    ) -> Rc<Plan> {
-        table.plans.get(&[name, &threads.table.serial.to_le_bytes()].concat(), || {
-            let column = |name: &String| {
-                table.layout.column(name).unwrap_or_else(|fault| fault.raise(table.name()))
-            };
-            let (Some(unread), Some(owner)) =
-                (&threads.table.entry.config.unread, table.layout.owner.clone())
-            else {
-                error::no_messages(threads.table.name())
-            };
-            prepare(&Self {
-                table: Rc::clone(table),
-                owner,
-                peer: column(&unread.peer),
-                id: column(&unread.id),
-                inbound: unread.inbound.as_ref().map(column),
-            })
+    fn owner_column(&self) -> &Column {
+        let owner = self.table.layout.audience.first_owner();
+        owner.unwrap_or_else(|| error::no_messages(self.threads.table.name()))
+    }
+
+    fn columns(&self) -> MessageColumns {
+        let columns = MessageColumns::new(&self.table.layout, self.unread);
+        columns.unwrap_or_else(|fault| fault.raise(self.table.name()))
+    }
+
+    /// Prepares a statement whose parameters are the owner of messages, that of threads, and a peer.
+    /// It belongs to both tables, so it is kept with one, under a key that changes with the other.
+    fn plan(&self, name: &[u8], sql: impl FnOnce() -> String) -> Rc<Plan> {
+        self.table.plans.get(&[name, &self.threads.table.serial.to_le_bytes()].concat(), || {
+            let threads = self.threads.columns();
+            Plan::new(&sql(), [self.owner_column().ty, threads.owner.ty, threads.peer.ty])
         })
     }
 
     /// A peer of the watermark table, in the type that messages have. Narrowing an integer could overflow.
-    fn converted(&self, threads: &Threads, peer: &str) -> String {
-        if self.peer.ty.is_integer() {
-            catalog::cast(peer, Value::int8(0).ty)
-        } else if threads.columns()[1].ty.oid == self.peer.ty.base {
-            peer.to_owned()
-        } else {
-            catalog::cast(peer, self.peer.ty.without_domain())
+    fn converted(&self, peer: &str) -> String {
+        match self.columns().peer.ty.without_domain() {
+            ty if ty.is_integer() => names::cast(peer, Type::INT8),
+            ty if ty == self.threads.columns().peer.ty => peer.to_owned(),
+            ty => names::cast(peer, ty),
         }
     }
 
-    /// `FROM ... WHERE ...` for the messages of the owner in $1 and of the peer that `peer` gives.
-    fn of_thread(&self, threads: &Threads, peer: &str) -> String {
-        let (own, peer) = (format!("m.{}", self.peer.quoted()), self.converted(threads, peer));
-        let same_peer = if self.peer.ty.is_integer() {
-            format!(
-                "{} OPERATOR(pg_catalog.=) {peer}",
-                catalog::cast(&own, self.peer.ty.without_domain())
-            )
+    /// `FROM ... WHERE ...` for the user's messages of the peer that `peer` gives.
+    fn of_thread(&self, peer: &str) -> String {
+        let (column, peer) = (self.columns().peer, self.converted(peer));
+        let same_peer = if column.ty.is_integer() {
+            let own = names::cast(&column.of("m"), column.ty.without_domain());
+            format!("{own} OPERATOR(pg_catalog.=) {peer}")
         } else {
-            catalog::equality(&own, self.peer.ty, &peer)
+            names::equality(&column.of("m"), column.ty, &peer)
         };
-        format!(
-            "FROM {} AS m WHERE {} AND {same_peer}",
-            self.table.sql_name,
-            Table::equals("m", &self.owner, 1)
-        )
+        let (table, is_own) = (&self.table.sql_name, self.owner_column().equals_parameter("m", 1));
+        format!("FROM {table} AS m WHERE {is_own} AND {same_peer}")
+    }
+
+    /// `FROM ... WHERE ...` for the user's threads.
+    fn own_threads(&self) -> String {
+        let is_own = self.threads.columns().owner.equals_parameter("t", 2);
+        format!("FROM {} AS t WHERE {is_own}", self.threads.table.sql_name)
+    }
+
+    fn newest_sql(&self) -> String {
+        // The stored spelling, since the two tables may compare peers differently.
+        let peer = self.threads.columns().peer;
+        let (threads, is_asked) = (self.own_threads(), peer.equals_parameter("t", 3));
+        let stored = format!("(SELECT {} {threads} AND {is_asked} LIMIT 1)", peer.of("t"));
+        format!("SELECT pg_catalog.max({}) {}", self.columns().id.of("m"), self.of_thread(&stored))
+    }
+
+    /// The user's threads: the peer, the watermark, and the count or else the peer to count with.
+    fn threads_sql(&self, with_counts: bool) -> String {
+        let columns = self.threads.columns();
+        let (peer, is_live) = (columns.peer.of("t"), self.threads.table.layout.live_condition("t"));
+        let mark = format!("COALESCE({}, 0)::pg_catalog.int8", columns.watermark.of("t"));
+        let last = if with_counts { self.count_sql(&peer, &mark) } else { self.converted(&peer) };
+        let threads = format!("{} AND {peer} IS NOT NULL AND {is_live}", self.own_threads());
+        format!("SELECT {peer}, {mark}, {last} {threads} ORDER BY 1")
+    }
+
+    fn count_sql(&self, peer: &str, watermark: &str) -> String {
+        let MessageColumns { id, inbound, .. } = self.columns();
+        let is_unread = format!("{} OPERATOR(pg_catalog.>) {watermark}", id.of("m"));
+        let is_inbound = inbound.map_or("true".to_owned(), |column| column.of("m"));
+        let counted = [is_unread, is_inbound, self.table.layout.live_condition("m")].join(" AND ");
+        format!("(SELECT pg_catalog.count(*) {} AND {counted})", self.of_thread(peer))
+    }
+
+    /// Whether the executor would have nothing to object to in a count.
+    fn may_count_directly(&self) -> bool {
+        let MessageColumns { peer, id, inbound } = &self.columns();
+        let read = self.table.layout.audience_columns().chain([peer, id]).chain(inbound);
+        !self.under_policies && rights::may(&self.table, Privilege::Select, read)
     }
 }
 
@@ -90,84 +115,32 @@ impl Messages {
 /// may have read it.
 pub fn newest_message(threads: &Threads, peer: Peer) -> Option<i64> {
     threads.table.entry.config.unread.as_ref().filter(|unread| unread.clamp)?;
-    let (table, _) = Messages::table_of(threads);
-    let plan = Messages::plan(threads, &table, b"newest", |messages| {
-        let [owner, stored_peer, _] = threads.columns();
-        // The stored spelling, since the two tables may compare peers differently.
-        let peer = format!(
-            "(SELECT t.{} FROM {} AS t WHERE {} AND {} LIMIT 1)",
-            stored_peer.quoted(),
-            threads.table.sql_name,
-            Table::equals("t", owner, 2),
-            Table::equals("t", stored_peer, 3)
-        );
-        let sql = format!(
-            "SELECT pg_catalog.max(m.{}) {}",
-            messages.id.quoted(),
-            messages.of_thread(threads, &peer)
-        );
-        Plan::new(&sql, [messages.owner.ty, owner.ty, stored_peer.ty])
-    });
-    let arguments = [threads.user.owner_in(&table.layout).value(), threads.owner, peer.value];
-    plan.row(Mode::Statement, &arguments, |row| row.at(0).map_or(0, Value::as_int))
-}
-
-/// The user's threads: the peer, the watermark, and the count, or else the peer to count with.
-fn threads_plan(threads: &Threads, table: &Rc<Table>, with_counts: bool) -> Rc<Plan> {
-    Messages::plan(threads, table, if with_counts { b"counts" } else { b"peers" }, |messages| {
-        let [owner, peer, watermark] = threads.columns();
-        let (peer, watermark) = (
-            format!("t.{}", peer.quoted()),
-            format!("COALESCE(t.{}, 0)::pg_catalog.int8", watermark.quoted()),
-        );
-        let inbound = messages
-            .inbound
-            .as_ref()
-            .map_or("true".to_owned(), |column| format!("m.{}", column.quoted()));
-        let last = if with_counts {
-            format!(
-                "(SELECT pg_catalog.count(*) {} AND m.{} OPERATOR(pg_catalog.>) {watermark} AND {inbound} AND {})",
-                messages.of_thread(threads, &peer),
-                messages.id.quoted(),
-                table.layout.live_condition("m"),
-            )
-        } else {
-            messages.converted(threads, &peer)
-        };
-        let sql = format!(
-            "SELECT {peer}, {watermark}, {last} FROM {} AS t WHERE {} AND {peer} IS NOT NULL AND {} ORDER BY 1",
-            threads.table.sql_name,
-            Table::equals("t", owner, 2),
-            threads.table.layout.live_condition("t"),
-        );
-        Plan::new(&sql, [messages.owner.ty, owner.ty])
-    })
+    let messages = Messages::of(threads);
+    let plan = messages.plan(b"newest", || messages.newest_sql());
+    let arguments = [messages.owner, threads.owner, peer.value];
+    plan.run(Mode::Statement, &arguments, |row| row.at(0).map_or(0, Value::as_int))
 }
 
 /// (user_id, tbl)
-pub fn unread_counts(call: &Call) -> Reply {
-    let (mut result, threads) = (call.result_set(), Threads::open(call, 1));
-    let (table, under_policies) = Messages::table_of(&threads);
-    let (owner, snapshot) = (threads.user.owner_in(&table.layout).value(), Snapshot::take());
-    let unread = threads.table.entry.config.unread.as_ref().filter(|_| !under_policies);
-    let mut counters = unread.and_then(|unread| Counter::for_each_leaf(&table, unread, &snapshot));
-    let plan = threads_plan(&threads, &table, counters.is_none());
-    snapshot.while_active(|| {
-        plan.run(Mode::ActiveSnapshot, &[owner, threads.owner], |row| {
-            let count = counters.as_mut().map_or(row.at(2), |counters| {
-                let (peer, watermark) =
-                    (row.at(2).map(Value::copied), row.at(1).map_or(0, Value::as_int));
-                let counts = counters
-                    .iter_mut()
-                    .filter_map(|counter| counter.count(owner?, peer?, watermark));
-                Some(Value::int8(counts.sum()))
-            });
-            result.push([
-                row.at(0).map(|peer| Value::text(&literal::print(peer))),
-                row.at(1),
-                count,
-            ]);
-        })
-    });
-    Reply::VOID
+pub fn unread_counts(call: &Call) -> Reply<'_> {
+    let (memory, mut result, threads) = (call.memory(), call.result_set(), Threads::open(call, 1));
+    let (messages, snapshot) = (Messages::of(&threads), Snapshot::take());
+    let open = |leaf| Counter::open(memory, leaf, messages.unread, &snapshot);
+    let open_all = || messages.table.leaves.iter().map(open).collect();
+    let mut counters: Option<Vec<Counter>> = messages.may_count_directly().then(open_all).flatten();
+    let with_counts = counters.is_none();
+    let plan = messages.plan(&[b'u', with_counts.into()], || messages.threads_sql(with_counts));
+    let answer = |row: Row| {
+        let count = counters.as_mut().map_or(row.at(2), |counters| {
+            let (owner, peer) = (messages.owner, row.at(2).map(|peer| peer.copied(memory)));
+            let above = row.at(1).map_or(0, Value::as_int);
+            let counts = counters.iter_mut().filter_map(|leaf| leaf.count(owner?, peer?, above));
+            Some(Value::int8(counts.sum()))
+        });
+        let peer = row.at(0).map(|peer| Value::text(memory, &literal::print(peer)));
+        result.push([peer, row.at(1), count]);
+    };
+    let arguments = [messages.owner, threads.owner, None];
+    snapshot.while_active(|| plan.run(Mode::ActiveSnapshot, &arguments, answer));
+    Reply::NULL
 }

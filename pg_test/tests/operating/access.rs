@@ -154,6 +154,7 @@ fn private_tables_stay_private_whatever_the_default_privileges() {
         "CREATE TABLE syncfeed.mine ()",
         "SELECT syncfeed.unstore(1)",
         "SELECT syncfeed.prune_batch(0, now())",
+        "SELECT syncfeed.prune_blocks(0, 1, now())",
         "SELECT syncfeed.store_identity('{}')",
     ] {
         assert_eq!(db.error(attempt).code().code(), "42501", "{attempt}");
@@ -167,7 +168,7 @@ fn the_private_functions_give_an_owner_no_hold_on_other_tables() {
     db.run("CREATE TEMP TABLE passing (id int PRIMARY KEY, user_id text, sync_version bigint NOT NULL);
             CREATE TABLE mine (id int PRIMARY KEY, user_id text); CALL sync_track('mine', 'user_id', feed => 'low')");
     db.refuses("SELECT syncfeed.save('passing', syncfeed.config('mine'))", "22023");
-    db.refuses(r#"SELECT syncfeed.save('mine', '{"unread": {"messages": {"schema": "public", "name": "books"}, "peer": "page", "id": "id", "clamp": false}}')"#, "42501");
+    db.refuses(r#"SELECT syncfeed.save('mine', '{"unread": {"messages": {"schema": "public", "name": "books"}, "peer": "page", "id": "id", "inbound": null, "clamp": false}}')"#, "42501");
     db.error(r#"SELECT syncfeed.report_progress('mine', '{"phase": "", "rows_done": "x"}')"#);
     db.run("CREATE TABLE fake (id int, user_id text, sync_version bigint); INSERT INTO fake VALUES (1, 'alice');
             CREATE TRIGGER forge AFTER DELETE ON fake FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write('books'); DELETE FROM fake; RESET ROLE");

@@ -1,0 +1,146 @@
+//! `sync_check`: what stops a table from syncing, and what may soon.
+
+use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Value};
+use pg::{Privilege, access, catalog, session};
+
+use crate::caller::rights;
+
+use crate::model::fires_after_stamp;
+use crate::model::{Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table};
+
+struct Report<'call> {
+    result: ResultSet<'call>,
+    memory: Memory<'call>,
+    table: Option<String>,
+}
+
+impl Report<'_> {
+    fn add(&mut self, severity: &str, problem: &str, hint: &str) {
+        let texts = [self.table.as_deref(), Some(severity), Some(problem), Some(hint)];
+        self.result.push(texts.map(|text| Some(Value::text(self.memory, text?))));
+    }
+
+    fn error(&mut self, problem: &str, hint: &str) {
+        self.add("error", problem, hint);
+    }
+
+    fn warning(&mut self, problem: &str, hint: &str) {
+        self.add("warning", problem, hint);
+    }
+}
+
+pub fn check(call: &Call) -> Reply<'_> {
+    let report = &mut Report { result: call.result_set(), memory: call.memory(), table: None };
+    let registry = Registry::current();
+    for entry in registry.entries() {
+        session::check_interrupts();
+        report.table = Some(entry.label.clone());
+        let may_know = catalog::owner_of(entry.oid).is_none_or(access::acts_as)
+            || access::has_on_table(Privilege::Select, entry.oid);
+        match Table::try_open(entry.oid) {
+            Some(Ok(open)) if may_know || rights::may_read(&open) => check_table(report, &open),
+            Some(Err(fault)) if may_know => report.error(&fault.problem, &fault.hint),
+            _ => {}
+        }
+    }
+    let findings = registry.run("SELECT syncfeed.findings()", &[]);
+    let findings: Vec<(Option<String>, String, String, String)> =
+        serde_json::from_str(&findings.unwrap_or_default()).unwrap_or_default();
+    for (table, severity, problem, hint) in findings {
+        report.table = table;
+        report.add(&severity, &problem, &hint);
+    }
+    Reply::NULL
+}
+
+fn check_table(report: &mut Report, table: &Table) {
+    let registry = &Registry::current();
+    if !table.entry.config.ready {
+        unfinished(report, "sync_track", "build the index");
+    }
+    table.faults.iter().for_each(|fault| report.error(&fault.problem, &fault.hint));
+    for leaf in &table.leaves {
+        check_triggers(report, &Relation::open(leaf.oid, Lock::Held));
+    }
+    check_access(report, registry, &table.entry);
+    let has_children = || !catalog::children(table.oid(), &Snapshot::latest()).is_empty();
+    if table.partitioned_members.is_empty() && has_children() {
+        let problem = "the rows of its inheritance children are not synced";
+        report.warning(problem, "Use declarative partitioning instead.");
+    }
+    check_time(report, table);
+    check_reads(report, registry, &table.entry.config);
+}
+
+fn unfinished(report: &mut Report, procedure: &str, step: &str) {
+    let hint = format!("If it is no longer running, run the same CALL {procedure}() again.");
+    report.error(&format!("adoption is unfinished: {procedure} has yet to {step}"), &hint);
+}
+
+fn check_time(report: &mut Report, table: &Table) {
+    let Some(time) = &table.entry.config.time else { return };
+    if !time.ready {
+        unfinished(report, "sync_track_time", &format!("fill and index \"{}\"", time.stamp));
+    } else if !is_indexed(table, &[&time.stamp]) {
+        let problem = format!("the index on \"{}\" is missing or invalid", time.stamp);
+        report.warning(&problem, "Run CALL sync_track_time() again.");
+    }
+}
+
+fn check_reads(report: &mut Report, registry: &Registry, config: &Config) {
+    let normalizer = config.reads.as_ref().and_then(|reads| reads.normalizer.as_ref());
+    if let Some(normalizer) = normalizer.filter(|name| !exists(name, true)) {
+        let problem = format!("normalizer {normalizer} no longer exists");
+        report.error(&problem, "Run CALL sync_track_reads() again.");
+    }
+    let Some(unread) = &config.unread else { return };
+    let (name, columns) = (&unread.messages, [&unread.peer, &unread.id]);
+    let messages = registry.named(name).and_then(|entry| Table::try_open(entry.oid)?.ok());
+    if messages.is_none_or(|messages| !is_indexed(&messages, &columns)) {
+        let problem = format!("the index that counts unread \"{name}\" is missing or invalid");
+        report.warning(&problem, "Run CALL sync_track_unread() again.");
+    }
+}
+
+fn exists(function: &Name, takes_text: bool) -> bool {
+    Function::find(&function.schema, &function.name, takes_text).is_some()
+}
+
+/// Whether each partition has an index on the owner and then these columns.
+fn is_indexed(table: &Table, names: &[&String]) -> bool {
+    table.leaves.iter().all(|leaf| {
+        let named = |&name: &&String| leaf.layout.all.iter().find(|column| column.name == *name);
+        let owner = leaf.layout.audience.first_owner();
+        let columns = Vec::from_iter(owner.into_iter().chain(names.iter().filter_map(named)));
+        leaf.indexes.iter().any(|index| index.leads_with(&columns))
+    })
+}
+
+fn check_triggers(report: &mut Report, leaf: &Relation) {
+    for trigger in leaf.triggers() {
+        let name = format!("trigger \"{}\" on \"{}\"", trigger.name, leaf.name());
+        if TRIGGERS.contains(&trigger.name.as_str()) {
+            if trigger.fires_normally && !trigger.fires_always {
+                report.warning(&format!("{name} does not fire for replicated writes"), TRACK_AGAIN);
+            }
+        } else if fires_after_stamp(&trigger) {
+            report.warning(
+                &format!("{name} fires after the stamp, so it can undo the stamp and lose the change, and every update writes a tombstone"),
+                &format!("Give it a name that sorts before \"{STAMP_TRIGGER}\"."),
+            );
+        }
+    }
+}
+
+fn check_access(report: &mut Report, registry: &Registry, entry: &Entry) {
+    if !Relation::open(entry.oid, Lock::Held).has_row_security() {
+        return;
+    }
+    if entry.config.tracking.audience.is_everyone() {
+        let hint = "Track it with an owner, or disable row-level security on it.";
+        report.error("it goes to everyone but has row-level security", hint);
+    } else if !registry.identity.as_ref().is_some_and(|name| exists(name, false)) {
+        let problem = "it has row-level security, and there is no identity function";
+        report.error(problem, "Run CALL sync_set_identity().");
+    }
+}

@@ -1,0 +1,176 @@
+//! Following DDL.
+//!
+//! Reading each command's parse tree would miss cascades, and whatever a later Postgres adds. The
+//! catalogs are versioned like any table, so at a command's end we read a table's shape twice, with
+//! and without the command's own writes, and act on the difference. Nothing is stored that a
+//! restore could make stale, and DDL on other tables runs no SQL.
+
+use std::cell::Cell;
+
+use pg::ddl::{self, Command};
+use pg::{Call, Lock, Oid, Relation, Reply, Row, Snapshot, Value, session};
+
+use super::difference::Difference;
+use super::shape::{Member, Shape};
+use super::store;
+use crate::error;
+use crate::history::resets::{self, Event, Event::*};
+use crate::model::{Config, Entry, Layout, Registry, Roles, VERSION_COLUMN};
+
+thread_local! {
+    /// Set while we run DDL of our own.
+    static FOLLOWING: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn ddl_starts(call: &Call) -> Reply<'_> {
+    ddl::command_starts(call);
+    Reply::NULL
+}
+
+pub fn ddl_ends(call: &Call) -> Reply<'_> {
+    let Some(command) = ddl::command_ends(call).filter(|_| !FOLLOWING.get()) else {
+        return Reply::NULL;
+    };
+    let tables = touched_tables(&command);
+    FOLLOWING.set(true);
+    let compare_all = || tables.into_iter().for_each(|table| compare(table, &command));
+    pg::finally(compare_all, || FOLLOWING.set(false));
+    Reply::NULL
+}
+
+fn touched_tables(command: &Command) -> Vec<Oid> {
+    let registry = Registry::current();
+    let tracked = |&relation| Some(registry.containing(relation)?.oid);
+    let mut tables: Vec<Oid> = match &command.touched {
+        Some(touched) => touched.iter().filter_map(tracked).collect(),
+        None => registry.entries().iter().map(|entry| entry.oid).collect(),
+    };
+    tables.sort_by_key(|table| table.to_u32());
+    tables.dedup();
+    tables
+}
+
+fn compare(table: Oid, command: &Command) {
+    // Following one table can change another's configuration.
+    let registry = Registry::current();
+    // Both see the same transactions of others, so that only our own command differs.
+    let now = Snapshot::latest();
+    let before = Shape::read(&registry, table, &now.before(command.first_command));
+    match (registry.entry(table), before, Shape::read(&registry, table, &now)) {
+        (Some(_), Some(_), None) => store::remove(&registry, table),
+        (Some(entry), Some(before), Some(after)) if before != after => {
+            follow(&registry, &Difference { entry, before, after, retyped: &command.retyped })
+        }
+        _ => {}
+    }
+}
+
+fn follow(registry: &Registry, change: &Difference) {
+    let Difference { entry, before, after, .. } = change;
+    if after.members.iter().any(|member| !member.is_permanent) {
+        error::must_stay_logged(&entry.label);
+    }
+    let mut config = with_new_names(change);
+    let mut events = change.column_events(&Roles::of(&mut config));
+    events.extend((before.name != after.name).then_some(Renamed));
+    if !events.is_empty() {
+        // Renaming a schema or an enum label locks no table, and a reader must not pair the reset
+        // with its cached idea of the old one.
+        pg::lock(entry.oid, Lock::Exclusive);
+    }
+    events.extend(follow_members(registry, change));
+    let came_unstamped = |event: &_| matches!(event, TriggersWereOff | PartitionAttached);
+    if events.iter().any(came_unstamped) || change.was_rewritten(VERSION_COLUMN) {
+        distrust_stamps(registry, change, &mut config);
+    }
+    if !before.is_unique(&entry.config.tracking.key) && after.is_unique(&config.tracking.key) {
+        events.push(KeyWasNotUnique);
+    }
+    events.extend(change.retypes_identity().then_some(IdentityRetyped));
+
+    let followed = Entry::new(entry.oid, after.name.clone(), config);
+    if before.columns != after.columns {
+        Layout::required(&Relation::open(entry.oid, Lock::Read), &followed);
+    }
+    if followed.config != entry.config || before.name != after.name {
+        store::write(registry, entry.oid, &followed.config);
+    }
+    follow_in_watermark_tables(change);
+    resets::after(registry, &followed, &events);
+}
+
+/// Raises if a column that the configuration needs was dropped.
+fn with_new_names(change: &Difference) -> Config {
+    let mut config = change.entry.config.clone();
+    let dropped = change.entry.roles.all.iter().filter(|(_, name)| change.new_name(name).is_none());
+    for (role, name) in dropped {
+        match role.released_by() {
+            Some(cure) => error::column_in_use(&change.entry.label, name, cure),
+            None => config.forget_column(name),
+        }
+    }
+    for (_, name) in config.mentions() {
+        *name = change.new_name(name).unwrap_or(name).to_owned();
+    }
+    config
+}
+
+/// Tables that count unread messages in this one know it, and its columns, by name.
+fn follow_in_watermark_tables(change: &Difference) {
+    let registry = Registry::current();
+    for other in registry.entries() {
+        let mut config = other.config.clone();
+        let unread = config.unread.as_mut().filter(|unread| unread.messages == change.before.name);
+        let Some(unread) = unread else { continue };
+        unread.messages = change.after.name.clone();
+        let cure = format!("sync_untrack_reads('{}')", other.label);
+        for name in unread.column_names_mut() {
+            let refuse = || error::column_in_use(&change.entry.label, name, &cure);
+            *name = change.new_name(name).map_or_else(refuse, str::to_owned);
+        }
+        if config != other.config {
+            store::write(&registry, other.oid, &config);
+        }
+    }
+}
+
+/// Gives partitions their triggers, or takes them away. Returns why rows came or went unstamped.
+fn follow_members(registry: &Registry, change: &Difference) -> Vec<Event<'static>> {
+    let run = |sql, on: &Member| registry.run(sql, &[Value::oid(on.oid.into())]);
+    let mut events = Vec::new();
+    for new in &change.after.members {
+        session::check_interrupts();
+        match change.before.member(new.oid) {
+            Some(old) if old.triggers == new.triggers => continue,
+            Some(old) if !old.is_stamped() && new.is_stamped() => events.push(TriggersWereOff),
+            Some(_) => {}
+            None => {
+                run("SELECT syncfeed.add_truncate_trigger($1)", new);
+                let partition = Relation::open(new.oid.into(), Lock::Read);
+                events.extend(partition.find_in_rows(|_| Some(PartitionAttached)));
+            }
+        }
+        run("SELECT syncfeed.make_triggers_fire_always($1)", new);
+    }
+    for gone in change.before.members_not_in(&change.after) {
+        run("SELECT syncfeed.drop_trigger($1, 'zzz_syncfeed_truncate')", gone);
+        events.push(PartitionRemoved);
+    }
+    events
+}
+
+/// For rows whose versions we may not have written. A partition may also bring rows with no time.
+fn distrust_stamps(registry: &Registry, change: &Difference, config: &mut Config) {
+    config.stamped_in = config.stamped_in.filter(|&id| id != registry.database_id);
+    if let Some(time) = &mut config.time {
+        let mut attached = change.after.members_not_in(&change.before);
+        time.ready &= !attached.any(|partition| has_null(partition, &time.stamp));
+    }
+}
+
+fn has_null(partition: &Member, name: &str) -> bool {
+    let partition = Relation::open(partition.oid.into(), Lock::Read);
+    let column = partition.columns().into_iter().find(|column| column.name == name);
+    let is_null = |row: Row| row.get(column.as_ref()?).is_none().then_some(());
+    partition.find_in_rows(is_null).is_some()
+}

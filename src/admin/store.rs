@@ -1,0 +1,92 @@
+//! Changing a table's configuration. The procedures run with their caller's rights, and come here
+//! for the one step that needs more.
+
+use pg::{Call, Lock, Memory, Oid, Relation, Reply, Value, catalog, literal, names, session};
+
+use crate::caller::rights;
+use crate::error;
+use crate::history::resets::{self, Event};
+use crate::model::{Config, Entry, Layout, Name, Registry, stored};
+
+const MOST_TABLES_IN_A_FEED: usize = 1000;
+
+/// The call's first argument, which the caller must own.
+pub fn owned_table(call: &Call) -> Oid {
+    let table = call.required(0, "tbl").as_oid();
+    rights::require_table_owner(table);
+    table
+}
+
+pub fn write(registry: &Registry, table: Oid, config: &Config) {
+    let (sql, json) = ("SELECT syncfeed.store($1, $2::jsonb)", stored::encode(config).to_string());
+    Memory::briefly(|memory| registry.run(sql, &[Value::oid(table), Value::text(memory, &json)]));
+    session::next_command();
+}
+
+pub fn remove(registry: &Registry, table: Oid) {
+    registry.run("SELECT syncfeed.unstore($1)", &[Value::oid(table)]);
+    session::next_command();
+}
+
+/// `syncfeed.save(tbl, patch)`: replaces the sections that the patch names.
+pub fn save(call: &Call) -> Reply<'_> {
+    let relation = Relation::open(owned_table(call), Lock::Read);
+    let name = Name { schema: names::of_schema(relation.schema()), name: relation.name() };
+    let registry = Registry::current();
+    let old = registry.entry(relation.oid());
+    let old_config = old.map(|old| &old.config);
+    let config = stored::patched(old_config, &literal::print(call.required(1, "patch")))
+        .unwrap_or_else(|reason| error::bad_config(&name.to_string(), &reason));
+    if old_config == Some(&config) {
+        return Reply::NULL;
+    }
+    let new = Entry::new(relation.oid(), name, config);
+    require_acceptable(&registry, &relation, old_config, &new);
+    let layout = Layout::required(&relation, &new);
+    write(&registry, new.oid, &new.config);
+    match old.filter(|old| old.config.ready) {
+        Some(old) => resets::after(&registry, &new, new_options(old, &new, &layout).as_slice()),
+        None => resets::on_adoption(&registry, &new),
+    }
+    Reply::NULL
+}
+
+/// The procedures check their arguments, but a table's owner can call `save` without them.
+fn require_acceptable(registry: &Registry, relation: &Relation, old: Option<&Config>, new: &Entry) {
+    let (tracking, old_unread) = (&new.config.tracking, old.and_then(|old| old.unread.as_ref()));
+    let is_new_partition = old.is_none() && !catalog::ancestors(new.oid).is_empty();
+    if tracking.key.is_empty() || !relation.is_permanent_table() || is_new_partition {
+        error::bad_config(&new.label, "it needs a key, and a permanent table that is no partition");
+    }
+    if let Some(unread) = new.config.unread.as_ref().filter(|&unread| Some(unread) != old_unread) {
+        let name = &unread.messages;
+        let messages =
+            registry.named(name).unwrap_or_else(|| error::not_tracked(&name.to_string()));
+        rights::require_table_owner(messages.oid);
+    }
+    let others = registry.entries().into_iter().filter(|other| other.oid != new.oid);
+    let in_feed = others.filter(|other| other.config.tracking.feed == tracking.feed);
+    if in_feed.count() >= MOST_TABLES_IN_A_FEED {
+        error::feed_is_full(&tracking.feed, MOST_TABLES_IN_A_FEED);
+    }
+}
+
+fn new_options(old: &Entry, new: &Entry, layout: &Layout) -> Option<Event<'static>> {
+    let (before, after) = (&old.config.tracking, &new.config.tracking);
+    let comes_or_goes = |name| old.roles.publishes(name) != new.roles.publishes(name);
+    if before.key != after.key || before.audience != after.audience {
+        Some(Event::NewIdentity)
+    } else if before.feed != after.feed || before.soft_delete != after.soft_delete {
+        Some(Event::NewAudience)
+    } else {
+        let is_new = before != after || layout.all.iter().any(|column| comes_or_goes(&column.name));
+        is_new.then_some(Event::NewForm)
+    }
+}
+
+/// `syncfeed.forget(tbl)`. Its history stays for `sync_prune`, since the caller holds a strong lock.
+pub fn forget(call: &Call) -> Reply<'_> {
+    let table = owned_table(call);
+    remove(&Registry::current(), table);
+    Reply::NULL
+}

@@ -1,0 +1,88 @@
+//! Reading the history through its index: (table, owner hash, is reset, version, sequence).
+
+use std::rc::Rc;
+
+use pg::{Bound, Cache, Index, Lock, Memory, Oid, Relation, Scan, Snapshot, Test, Value};
+use syncfeed_cursor::{Version, Versions};
+
+use super::{Reset, Stream, Tombstone};
+use crate::error;
+use crate::model::SpanWalk;
+
+thread_local! {
+    static INDEX: Cache<Index> = const { Cache::empty() };
+}
+
+/// Locks the history, and gives its index.
+pub fn index(history: Oid) -> Rc<Index> {
+    pg::lock(history, Lock::Read);
+    INDEX.with(|cache| {
+        cache.get(history, |watch| {
+            watch.add(history);
+            let mut indexes = Index::all_on(&Relation::open(history, Lock::Held)).into_iter();
+            indexes.find(Index::is_scannable).unwrap_or_else(|| error::no_history_index())
+        })
+    })
+}
+
+const TOMBSTONES: (Test, bool) = (Test::Equal, false);
+const RESETS: (Test, bool) = (Test::Equal, true);
+const BOTH: (Test, bool) = (Test::AtLeast, false);
+
+/// The bounds that pick some of a stream's records. The version comes next.
+fn prefix<'a>(stream: Stream, (test, is_reset): (Test, bool)) -> [Bound<'a>; 3] {
+    let (table, owner) = (Value::oid(stream.table), Value::int8(stream.owner_hash));
+    [(0, Test::Equal, table), (1, Test::Equal, owner), (2, test, Value::bool(is_reset))]
+}
+
+/// A version, and a sequence number among its transaction's writes.
+pub type Write = (Version, i64);
+
+pub struct Reader<'a> {
+    scan: Scan<'a>,
+    /// Index entries of tombstones that the snapshot does not see.
+    pub dead_entries: usize,
+}
+
+impl<'a> Reader<'a> {
+    pub fn open(memory: Memory<'a>, index: &'a Index, snapshot: &'a Snapshot) -> Self {
+        Self { scan: Scan::open(memory, index, snapshot), dead_entries: 0 }
+    }
+
+    /// Whether the index has any record of the stream from a version on, visible or not. Tombstones
+    /// and resets lie next to each other, so one descent answers for both.
+    pub fn may_have_since(&mut self, stream: Stream, lowest: Version) -> bool {
+        let from_lowest = (3, Test::AtLeast, Value::int8(lowest));
+        self.scan.seek(prefix(stream, BOTH).into_iter().chain([from_lowest]));
+        self.scan.advance()
+    }
+
+    pub fn visit_resets(&mut self, stream: Stream, lowest: Version, mut visit: impl FnMut(Reset)) {
+        let (prefix, versions) = (prefix(stream, RESETS), Versions::starting_at(lowest));
+        let mut walk = SpanWalk::new(&prefix, &versions, None);
+        while let Some(version) = walk.next(&mut self.scan) {
+            visit(Reset::read(version, self.scan.row()));
+        }
+    }
+
+    /// Offers `take` the tombstones of these versions, from `start` on. Returns the first refused.
+    pub fn take_tombstones(
+        &mut self,
+        stream: Stream,
+        versions: &Versions,
+        start: Option<Write>,
+        mut take: impl FnMut(&Tombstone) -> bool,
+    ) -> Option<Write> {
+        let prefix = prefix(stream, TOMBSTONES);
+        let start = start.map(|(version, sequence)| (version, vec![Value::int8(sequence)]));
+        let mut walk = SpanWalk::new(&prefix, versions, start.as_ref());
+        while let Some(version) = walk.next(&mut self.scan) {
+            let tombstone = Tombstone::read(version, self.scan.row());
+            if !take(&tombstone) {
+                return Some((version, tombstone.sequence));
+            }
+        }
+        self.dead_entries += walk.dead_entries;
+        None
+    }
+}

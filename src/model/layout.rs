@@ -1,0 +1,112 @@
+//! Which column of one physical table plays which part. Partitions can number theirs differently.
+
+use pg::json::{self, BigNumbers, BigNumbers::*};
+use pg::{Column, Generated, Kind, Relation, Row, Value};
+
+use super::{Audience, ColumnRole, Entry, VERSION_COLUMN};
+use crate::error::Fault;
+
+pub struct Layout {
+    pub all: Vec<Column>,
+    pub published: Vec<Column>,
+    pub key: Vec<Column>,
+    pub audience: Audience<Column>,
+    pub version: Column,
+    pub soft_delete: Option<Column>,
+    pub stamp: Option<Column>,
+    pub watermark: Option<Column>,
+    pub peer: Option<Column>,
+    pub unread_flag: Option<Column>,
+    pub numbers: BigNumbers,
+}
+
+fn suits(column: &Column, role: ColumnRole) -> bool {
+    use Kind::{Bool, Date, Int8, Timestamp, Timestamptz};
+    let is_written_as = |kind| column.ty.kind() == kind && !column.is_generated();
+    match role {
+        _ if column.generated == Generated::Virtual => false,
+        ColumnRole::Version => is_written_as(Int8),
+        ColumnRole::Stamp => is_written_as(Timestamptz),
+        ColumnRole::UnreadFlag => is_written_as(Bool),
+        ColumnRole::SoftDelete => matches!(column.ty.kind(), Bool | Date | Timestamp | Timestamptz),
+        ColumnRole::Watermark => column.ty.is_integer(),
+        _ => true,
+    }
+}
+
+fn find(columns: &[Column], name: &str, role: ColumnRole) -> Result<Column, Fault> {
+    let problem = match columns.iter().find(|column| column.name == name) {
+        Some(column) if suits(column, role) => return Ok(column.clone()),
+        Some(_) => format!("column \"{name}\" is not of a kind that fits its part"),
+        None => format!("column \"{name}\" is missing"),
+    };
+    let hint =
+        "Put the column back as it was, or run CALL sync_untrack() and register the table again.";
+    Err(Fault::new(problem, hint))
+}
+
+impl Layout {
+    pub fn new(relation: &Relation, entry: &Entry) -> Result<Self, Fault> {
+        let (all, tracking) = (relation.columns(), &entry.config.tracking);
+        let with_role = |role| {
+            let names = entry.roles.all.iter().filter(|(other, _)| *other == role);
+            names.map(|(_, name)| find(&all, name, role)).collect::<Result<Vec<_>, _>>()
+        };
+        let published = all.iter().filter(|column| entry.roles.publishes(&column.name));
+        Ok(Self {
+            published: published.cloned().collect(),
+            key: with_role(ColumnRole::Key)?,
+            audience: tracking.audience.try_map(|name| find(&all, name, ColumnRole::Owner))?,
+            version: find(&all, VERSION_COLUMN, ColumnRole::Version)?,
+            soft_delete: with_role(ColumnRole::SoftDelete)?.pop(),
+            stamp: with_role(ColumnRole::Stamp)?.pop(),
+            watermark: with_role(ColumnRole::Watermark)?.pop(),
+            peer: with_role(ColumnRole::Peer)?.pop(),
+            unread_flag: with_role(ColumnRole::UnreadFlag)?.pop(),
+            numbers: if tracking.numbers_as_text { AsText } else { AsNumbers },
+            all,
+        })
+    }
+
+    /// The same, for a table that must be usable.
+    pub fn required(relation: &Relation, entry: &Entry) -> Self {
+        Self::new(relation, entry).unwrap_or_else(|fault| fault.raise(&entry.label))
+    }
+
+    /// Any column that is stored.
+    pub fn column(&self, name: &str) -> Result<Column, Fault> {
+        find(&self.all, name, ColumnRole::Listed)
+    }
+
+    /// The columns that decide whom a row reaches.
+    pub fn audience_columns(&self) -> impl Iterator<Item = &Column> {
+        self.audience.owners().iter().chain(&self.soft_delete)
+    }
+
+    /// What a value of the soft-delete column says.
+    pub fn means_deleted(value: Option<Value>) -> bool {
+        value.is_some_and(|value| value.ty().kind() != Kind::Bool || value.as_bool())
+    }
+
+    pub fn is_deleted(&self, row: &Row) -> bool {
+        self.soft_delete.as_ref().is_some_and(|column| Self::means_deleted(row.get(column)))
+    }
+
+    /// SQL that holds for the rows of `alias` that are not soft-deleted.
+    pub fn live_condition(&self, alias: &str) -> String {
+        let Some(column) = &self.soft_delete else { return "true".to_owned() };
+        let test = if column.ty.kind() == Kind::Bool { "IS NOT TRUE" } else { "IS NULL" };
+        format!("{} {test}", column.of(alias))
+    }
+
+    pub fn key_of<'a>(&self, row: &Row<'a>) -> Vec<Value<'a>> {
+        self.key.iter().filter_map(|column| row.get(column)).collect()
+    }
+
+    /// A key's JSON, which is how clients know a row.
+    pub fn key_json(&self, key: &[Value]) -> Vec<u8> {
+        let mut out = Vec::new();
+        json::write_object(&mut out, &self.key, self.numbers, |place, _| key.get(place).copied());
+        out
+    }
+}

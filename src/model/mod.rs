@@ -1,0 +1,22 @@
+//! What a tracked table is: its configuration, its columns and their roles, and the cache of these.
+
+mod audience;
+mod config;
+mod entry;
+mod layout;
+mod leaf;
+mod registry;
+mod roles;
+mod spans;
+pub mod stored;
+mod table;
+
+pub use audience::Audience;
+pub use config::{Config, Name, Rule, Ties, Unread};
+pub use entry::Entry;
+pub use layout::Layout;
+pub use leaf::{Leaf, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, fires_after_stamp};
+pub use registry::Registry;
+pub use roles::{ColumnRole, Roles, VERSION_COLUMN};
+pub use spans::SpanWalk;
+pub use table::Table;

@@ -1,0 +1,143 @@
+//! This backend's copy of the configuration. It is read below the executor, so no role needs a grant.
+
+use std::collections::BTreeMap;
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use pg::{Cache, Lock, Mode, Oid, Relation, Row, Value, Watch};
+use pg::{access, catalog, literal, names, session, spi, wal};
+use rustc_hash::FxHashMap;
+
+use super::stored;
+use super::{Entry, Name};
+use crate::error;
+
+#[derive(Default)]
+pub struct Registry {
+    entries: FxHashMap<Oid, Rc<Entry>>,
+    /// The tables that are ready, by name.
+    feeds: BTreeMap<String, Vec<Rc<Entry>>>,
+    pub default_reads: Option<Oid>,
+    pub identity: Option<Name>,
+    /// Differs after a restore, a copy of the database, `pg_upgrade` and `sync_resync()`.
+    pub database_id: i64,
+    pub secret: Vec<u8>,
+    pub history: Oid,
+    pub extension_owner: Oid,
+    pub watch: Watch,
+}
+
+thread_local! {
+    static REGISTRY: Cache<Registry> = const { Cache::empty() };
+}
+
+fn private_table(name: &CStr) -> Oid {
+    catalog::find_table(c"syncfeed", name)
+        .unwrap_or_else(|| error::no_private_table(&name.to_string_lossy()))
+}
+
+fn text(row: &Row, position: usize) -> String {
+    row.at(position).map(|value| literal::print(value).into_owned()).unwrap_or_default()
+}
+
+fn name_in(row: &Row) -> Name {
+    Name { schema: text(row, 0), name: text(row, 1) }
+}
+
+/// A dump that left a table out still has its row, with no oid.
+fn entry_in(row: &Row) -> Option<Entry> {
+    let (oid, name) = (row.at(3)?.as_oid(), name_in(row));
+    let config = stored::decode(&text(row, 2));
+    let config = config.unwrap_or_else(|reason| error::bad_config(&name.to_string(), &reason));
+    Some(Entry::new(oid, name, config))
+}
+
+impl Registry {
+    pub fn current() -> Rc<Self> {
+        REGISTRY.with(|cache| {
+            cache.get(Oid::INVALID, |watch| {
+                let registry = Self::load();
+                watch.include(&registry.watch);
+                registry
+            })
+        })
+    }
+
+    fn load() -> Self {
+        let mut registry = Self { history: private_table(c"history"), ..Self::default() };
+        let [tracked, identity, instance] = [c"tracked", c"identity", c"instance"].map(|name| {
+            let table = Relation::open(private_table(name), Lock::Read);
+            registry.watch.add(table.oid());
+            table
+        });
+        registry.extension_owner = tracked.owner();
+        registry.identity = identity.find_in_rows(|row| Some(name_in(&row)));
+        registry.read_instance(&instance);
+        tracked.find_in_rows(|row| {
+            registry.entries.extend(entry_in(&row).map(|entry| (entry.oid, Rc::new(entry))));
+            None::<()>
+        });
+        for entry in registry.entries().into_iter().filter(|entry| entry.config.ready) {
+            registry.feeds.entry(entry.config.tracking.feed.clone()).or_default().push(entry);
+        }
+        let age = |of: &Rc<Entry>| Some((of.config.reads.as_ref()?.registered, of.oid.to_u32()));
+        let oldest = registry.entries.values().filter_map(age).min();
+        registry.default_reads = oldest.map(|(_, oid)| oid.into());
+        registry
+    }
+
+    fn read_instance(&mut self, instance: &Relation) {
+        let read = |row: Row| Some((row.at(0)?.as_int(), row.at(1)?.with_bytes(<[u8]>::to_vec)));
+        let (id, secret) = instance.find_in_rows(read).unwrap_or_default();
+        let database = i64::from(session::database().to_u32()) << 32;
+        self.database_id = wal::system_identifier() as i64 ^ database ^ id;
+        self.secret = secret;
+    }
+
+    /// Ordered by name.
+    pub fn entries(&self) -> Vec<Rc<Entry>> {
+        let mut entries: Vec<_> = self.entries.values().cloned().collect();
+        entries.sort_by(|left, right| left.name.cmp(&right.name));
+        entries
+    }
+
+    pub fn entry(&self, table: Oid) -> Option<&Rc<Entry>> {
+        self.entries.get(&table)
+    }
+
+    pub fn require(&self, table: Oid) -> &Rc<Entry> {
+        self.entry(table).unwrap_or_else(|| error::not_tracked(&names::of_relation(table)))
+    }
+
+    pub fn named(&self, name: &Name) -> Option<&Rc<Entry>> {
+        self.entries.values().find(|entry| entry.name == *name)
+    }
+
+    /// The tracked table that a relation is, or is a partition of.
+    pub fn containing(&self, relation: Oid) -> Option<&Rc<Entry>> {
+        let above = || catalog::ancestors(relation).into_iter().find_map(|table| self.entry(table));
+        self.entry(relation).or_else(above)
+    }
+
+    pub fn feed(&self, name: &str) -> &[Rc<Entry>] {
+        self.feeds.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The table's entry, if it is a ready member of the feed.
+    pub fn member(&self, table: Oid, feed: &str) -> &Rc<Entry> {
+        match self.entry(table).filter(|entry| entry.config.tracking.feed == feed) {
+            Some(entry) if entry.config.ready => entry,
+            Some(entry) => error::not_ready(&entry.label),
+            None => error::not_in_feed(&names::of_relation(table), feed),
+        }
+    }
+
+    /// Runs a fixed statement on the private tables, as the extension's owner.
+    pub fn execute(&self, mode: Mode, sql: &'static str, arguments: &[Value]) -> Option<String> {
+        access::as_role(self.extension_owner, || spi::execute(mode, sql, arguments))
+    }
+
+    pub fn run(&self, sql: &'static str, arguments: &[Value]) -> Option<String> {
+        self.execute(Mode::Statement, sql, arguments)
+    }
+}

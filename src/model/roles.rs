@@ -1,0 +1,102 @@
+//! Why a column matters to a configuration. `mentions` is the one list of where columns are named.
+
+use super::Audience;
+use super::config::{Config, Reads, Rule, Tracking};
+
+pub const VERSION_COLUMN: &str = "sync_version";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ColumnRole {
+    Key,
+    Owner,
+    SoftDelete,
+    /// In `columns`, `exclude` and `ignore`.
+    Listed,
+    Excluded,
+    Ignored,
+    Peer,
+    Watermark,
+    UnreadFlag,
+    Stamp,
+    /// The clock of a merge rule, and a column that a rule names.
+    Clock,
+    Merged,
+    Version,
+}
+
+use ColumnRole::*;
+
+impl ColumnRole {
+    /// The call that must come before the column is dropped, if one must.
+    pub fn released_by(self) -> Option<&'static str> {
+        match self {
+            Key | Owner | SoftDelete => Some("sync_track() with other options, or sync_untrack()"),
+            Peer | Watermark | UnreadFlag => Some("sync_untrack_reads()"),
+            Stamp => Some("sync_untrack_time()"),
+            Clock => Some("sync_drop_merge_rule()"),
+            Version => Some("sync_untrack()"),
+            Listed | Excluded | Ignored | Merged => None,
+        }
+    }
+}
+
+impl Config {
+    /// Every mention of one of the table's own columns.
+    pub fn mentions(&mut self) -> Vec<(ColumnRole, &mut String)> {
+        let Tracking { audience, key, columns, exclude, soft_delete, ignore, .. } =
+            &mut self.tracking;
+        let mut all: Vec<_> = key.iter_mut().map(|name| (Key, name)).collect();
+        if let Audience::Owners(owners) = audience {
+            all.extend(owners.iter_mut().map(|name| (Owner, name)));
+        }
+        all.extend(soft_delete.iter_mut().map(|name| (SoftDelete, name)));
+        all.extend(columns.iter_mut().flatten().map(|name| (Listed, name)));
+        all.extend(exclude.iter_mut().map(|name| (Excluded, name)));
+        all.extend(ignore.iter_mut().map(|name| (Ignored, name)));
+        if let Some(Reads { peer, watermark, unread_flag, .. }) = &mut self.reads {
+            all.extend(unread_flag.iter_mut().map(|name| (UnreadFlag, name)));
+            all.extend([(Peer, peer), (Watermark, watermark)]);
+        }
+        all.extend(self.time.iter_mut().map(|time| (Stamp, &mut time.stamp)));
+        for Rule { clock, columns, .. } in &mut self.rules {
+            all.push((Clock, clock));
+            all.extend(columns.iter_mut().flatten().map(|name| (Merged, name)));
+        }
+        all
+    }
+}
+
+pub struct Roles {
+    pub all: Vec<(ColumnRole, String)>,
+    publishes_unlisted: bool,
+}
+
+impl Roles {
+    pub fn of(config: &mut Config) -> Self {
+        let publishes_unlisted = config.tracking.columns.is_none();
+        let mentions = config.mentions().into_iter().map(|(role, name)| (role, name.clone()));
+        let all = mentions.chain([(Version, VERSION_COLUMN.into())]).collect();
+        Self { all, publishes_unlisted }
+    }
+
+    /// Whether the column has any of these roles.
+    pub fn has(&self, column: &str, wanted: &[ColumnRole]) -> bool {
+        self.all.iter().any(|(role, name)| wanted.contains(role) && name == column)
+    }
+
+    pub fn publishes(&self, column: &str) -> bool {
+        let has = |wanted| self.has(column, wanted);
+        let is_chosen = || (self.publishes_unlisted || has(&[Listed])) && !has(&[Excluded]);
+        !has(&[Version]) && (has(&[Key, Watermark]) || is_chosen())
+    }
+
+    /// Whether a rule decides this column's value. The row's rule takes what nothing else claims.
+    pub fn governs(&self, rule: &Rule, column: &str) -> bool {
+        let is_left_over = || {
+            (self.publishes(column) || self.has(column, &[SoftDelete]))
+                && !self.has(column, &[Key, Owner, Watermark, UnreadFlag, Stamp, Clock, Merged])
+        };
+        let is_named = |names: &Vec<String>| names.iter().any(|name| name == column);
+        rule.clock == column || rule.columns.as_ref().map_or_else(is_left_over, is_named)
+    }
+}

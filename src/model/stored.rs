@@ -1,0 +1,68 @@
+//! A configuration's JSON, as `syncfeed.tracked` stores it.
+//!
+//! A key that is skipped, or given a default, can send rows to the wrong users. So what was read is
+//! written out again, and must be what was stored.
+
+use std::iter::zip;
+
+use serde::Deserialize;
+use serde_json::{Map, Value as Json, json};
+
+use super::Config;
+
+const FORMAT: u64 = 1;
+
+pub fn encode(config: &Config) -> Json {
+    let mut stored = json!(config);
+    stored["format"] = FORMAT.into();
+    stored
+}
+
+/// The error says what is wrong with it.
+pub fn decode(text: &str) -> Result<Config, String> {
+    from_sections(sections_in(text)?)
+}
+
+/// `old`, with the sections that `patch` names replaced.
+pub fn patched(old: Option<&Config>, patch: &str) -> Result<Config, String> {
+    let blank = || json!({"stamped_in": null, "reads": null, "time": null, "rules": []});
+    let mut sections = sections_in(&old.map_or_else(blank, encode).to_string())?;
+    sections.extend(sections_in(patch)?);
+    if let Some(Json::Object(reads)) = sections.get_mut("reads") {
+        let registered = old.and_then(|old| old.reads.as_ref()).map(|reads| reads.registered);
+        reads.insert("registered".into(), registered.unwrap_or_else(pg::time::now).into());
+    }
+    from_sections(sections)
+}
+
+fn sections_in(text: &str) -> Result<Map<String, Json>, String> {
+    serde_json::from_str(text).map_err(|reason| reason.to_string())
+}
+
+fn from_sections(mut sections: Map<String, Json>) -> Result<Config, String> {
+    // Release 0.1.0 writes format 1 without its number, and `syncfeed.unstore` removes "unread".
+    if let Some(format) = sections.remove("format").filter(|format| *format != FORMAT) {
+        return Err(format!("its format is {format}, and this version reads format {FORMAT}"));
+    }
+    sections.entry("unread").or_insert(Json::Null);
+    let stored = Json::Object(sections);
+    let config = Config::deserialize(&stored).map_err(|reason| reason.to_string())?;
+    require_same((&stored, &json!(config)))?;
+    Ok(config)
+}
+
+fn require_same((stored, understood): (&Json, &Json)) -> Result<(), String> {
+    match (stored, understood) {
+        (Json::Object(stored), Json::Object(understood)) => {
+            if let Some(key) = stored.keys().find(|&key| !understood.contains_key(key)) {
+                return Err(format!("unknown field `{key}`"));
+            }
+            understood.iter().try_for_each(|(key, understood)| {
+                require_same((stored.get(key).ok_or(format!("missing field `{key}`"))?, understood))
+            })
+        }
+        (Json::Array(items), Json::Array(read)) => zip(items, read).try_for_each(require_same),
+        _ if stored == understood => Ok(()),
+        _ => Err(format!("unexpected value {stored}")),
+    }
+}

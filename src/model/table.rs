@@ -1,0 +1,151 @@
+//! A tracked table as readers need it: its partitions, their indexes, and what is wrong with them.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use pg::spi::Plans;
+use pg::{Cache, Lock, Oid, Relation, Snapshot, Watch, catalog, names};
+use rustc_hash::FxHashMap;
+
+use super::{Entry, Layout, Leaf, Registry, leaf};
+use crate::error::{self, Fault};
+
+pub struct Table {
+    pub entry: Rc<Entry>,
+    /// Differs each time that a table is described.
+    pub serial: u64,
+    pub schema: Oid,
+    /// What FROM or UPDATE takes.
+    pub sql_name: String,
+    pub layout: Layout,
+    /// By oid.
+    pub leaves: Vec<Leaf>,
+    /// The table and its partitions at every level, by oid.
+    pub members: Vec<Oid>,
+    pub partitioned_members: Vec<Oid>,
+    pub references: Vec<Oid>,
+    /// Each of these would make a page wrong.
+    pub faults: Vec<Fault>,
+    pub plans: Plans,
+}
+
+thread_local! {
+    static DESCRIBED: Cell<u64> = const { Cell::new(0) };
+    static TABLES: Cache<Result<Rc<Table>, Fault>> = const { Cache::empty() };
+}
+
+impl Table {
+    /// Locks the table and its partitions, and describes them as they are under those locks.
+    /// `None` if it is no longer tracked.
+    pub fn try_open(oid: Oid) -> Option<Result<Rc<Self>, Fault>> {
+        pg::lock(oid, Lock::Read);
+        loop {
+            let registry = Registry::current();
+            let entry = registry.entry(oid)?;
+            let describe = |watch: &mut Watch| Self::describe(&registry, entry, watch).map(Rc::new);
+            let cached = TABLES.with(|tables| tables.get(oid, describe));
+            let members = (*cached).as_ref().map_or(&[][..], |table| &table.members);
+            if members.len() > 1 {
+                members.iter().for_each(|&member| pg::lock(member, Lock::Read));
+                // Waiting for a partition's lock can bring news of a change.
+                if !Rc::ptr_eq(&cached, &TABLES.with(|tables| tables.get(oid, describe))) {
+                    continue;
+                }
+            }
+            return Some((*cached).clone());
+        }
+    }
+
+    /// The same, for a table that must be usable.
+    pub fn open(oid: Oid) -> Rc<Self> {
+        let name = || names::of_relation(oid);
+        Self::try_open(oid)
+            .unwrap_or_else(|| error::not_tracked(&name()))
+            .unwrap_or_else(|fault| fault.raise(&name()))
+    }
+
+    fn describe(registry: &Registry, entry: &Rc<Entry>, watch: &mut Watch) -> Result<Self, Fault> {
+        watch.include(&registry.watch);
+        watch.add(entry.oid);
+        let root = Relation::try_open(entry.oid, Lock::Read).ok_or_else(|| {
+            let hint = "Run CALL sync_prune(), which forgets it.";
+            Fault::new("it was dropped while event triggers were off", hint)
+        })?;
+        let only = if root.is_partitioned() { "" } else { "ONLY " };
+        let mut table = Self {
+            entry: Rc::clone(entry),
+            serial: DESCRIBED.replace(DESCRIBED.get() + 1),
+            schema: root.schema(),
+            sql_name: format!("{only}{}", root.qualified_name()),
+            layout: Layout::new(&root, entry)?,
+            leaves: Vec::new(),
+            members: Vec::new(),
+            partitioned_members: Vec::new(),
+            references: root.referenced_tables(),
+            faults: Vec::new(),
+            plans: Plans::default(),
+        };
+        let mut pending = vec![entry.oid];
+        while let Some(oid) = pending.pop() {
+            pg::lock(oid, Lock::Read);
+            watch.add(oid);
+            let Some(member) = Relation::try_open(oid, Lock::Held) else { continue };
+            table.members.push(oid);
+            if member.is_partitioned() {
+                table.partitioned_members.push(oid);
+                pending.extend(catalog::children(oid, &Snapshot::latest()));
+            } else {
+                table.add_leaf(&member);
+            }
+        }
+        table.leaves.sort_by_key(|leaf| leaf.oid.to_u32());
+        table.members.sort_by_key(|member| member.to_u32());
+        Ok(table)
+    }
+
+    fn add_leaf(&mut self, relation: &Relation) {
+        self.faults.extend(leaf::trigger_faults(relation));
+        match Leaf::describe(relation, &self.entry, &self.layout) {
+            Ok(leaf) => self.leaves.push(leaf),
+            Err(fault) => self.faults.push(fault),
+        }
+    }
+
+    /// Orders tables so that each follows those that it refers to, as far as cycles allow.
+    pub fn referenced_first(tables: Vec<Rc<Self>>) -> Vec<Rc<Self>> {
+        if tables.iter().all(|table| table.references.is_empty()) {
+            return tables;
+        }
+        let mut waiting: FxHashMap<Oid, &Rc<Self>> =
+            tables.iter().map(|table| (table.oid(), table)).collect();
+        let (mut ordered, mut path) = (Vec::new(), Vec::new());
+        for start in &tables {
+            path.extend(waiting.remove(&start.oid()));
+            while let Some(table) = path.last() {
+                match table.references.iter().find_map(|referenced| waiting.remove(referenced)) {
+                    Some(referenced) => path.push(referenced),
+                    None => ordered.extend(path.pop().cloned()),
+                }
+            }
+        }
+        ordered
+    }
+
+    pub fn has_member(&self, relation: Oid) -> bool {
+        self.members.binary_search_by_key(&relation.to_u32(), |member| member.to_u32()).is_ok()
+    }
+
+    pub fn oid(&self) -> Oid {
+        self.entry.oid
+    }
+
+    pub fn name(&self) -> &str {
+        &self.entry.label
+    }
+
+    pub fn require_health(&self) {
+        if let Some(fault) = self.faults.first() {
+            fault.raise(self.name());
+        }
+    }
+}

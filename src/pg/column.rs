@@ -1,0 +1,94 @@
+//! A column of a table, or a field of a composite type.
+
+use pgrx::pg_sys::{self, Oid};
+
+use crate::raw::attributes;
+use crate::{Type, names};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Generated {
+    No,
+    Stored,
+    Virtual,
+}
+
+#[derive(Debug, Clone)]
+pub struct Column {
+    pub name: String,
+    /// `"name":`, ready for a JSON object.
+    pub label: String,
+    pub number: i16,
+    pub ty: Type,
+    pub typmod: i32,
+    pub collation: Oid,
+    pub not_null: bool,
+    pub generated: Generated,
+    pub always_identity: bool,
+}
+
+/// Two columns of one table are the same if their numbers are.
+impl PartialEq for Column {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
+impl Column {
+    /// # Safety
+    /// `description` is valid.
+    pub(crate) unsafe fn all_in(description: pg_sys::TupleDesc) -> Vec<Self> {
+        // SAFETY: the caller's promise.
+        let attributes = unsafe { attributes(description) }.iter();
+        attributes.filter(|attribute| !attribute.attisdropped).map(Self::new).collect()
+    }
+
+    /// The fields of a composite type.
+    pub fn fields_of(ty: Type) -> Option<Vec<Self>> {
+        // SAFETY: the description is a copy, and is asked for only of a row type.
+        unsafe {
+            let is_composite = pg_sys::type_is_rowtype(ty.base);
+            is_composite.then(|| Self::all_in(pg_sys::lookup_rowtype_tupdesc_copy(ty.base, -1)))
+        }
+    }
+
+    fn new(attribute: &pg_sys::FormData_pg_attribute) -> Self {
+        let name = pg_sys::name_data_to_str(&attribute.attname);
+        Self {
+            name: name.to_owned(),
+            label: format!("{}:", serde_json::Value::from(name)),
+            number: attribute.attnum,
+            ty: Type::of(attribute.atttypid),
+            typmod: attribute.atttypmod,
+            collation: attribute.attcollation,
+            not_null: attribute.attnotnull,
+            generated: match attribute.attgenerated as u8 {
+                0 => Generated::No,
+                b'v' => Generated::Virtual,
+                _ => Generated::Stored,
+            },
+            always_identity: attribute.attidentity as u8 == pg_sys::ATTRIBUTE_IDENTITY_ALWAYS,
+        }
+    }
+
+    pub(crate) fn position(&self) -> usize {
+        (self.number as usize).wrapping_sub(1)
+    }
+
+    pub fn is_generated(&self) -> bool {
+        self.generated != Generated::No
+    }
+
+    pub fn quoted(&self) -> String {
+        names::quoted(&self.name)
+    }
+
+    /// `alias.column`
+    pub fn of(&self, alias: &str) -> String {
+        format!("{alias}.{}", self.quoted())
+    }
+
+    /// `alias.column = $n`, with the column's own equality.
+    pub fn equals_parameter(&self, alias: &str, parameter: usize) -> String {
+        names::equality(&self.of(alias), self.ty, &format!("${parameter}"))
+    }
+}

@@ -1,0 +1,93 @@
+//! Arrays and composites, to and from their parts.
+
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, ArrayType, Datum, construct_md_array, deconstruct_array, domain_check};
+
+use crate::formats::DefaultFormats;
+use crate::value::{Value, datum_of};
+use crate::{Field, Memory, Row, Type, error};
+
+pub struct Array<'a> {
+    /// The length of each dimension, outermost first.
+    pub lengths: Vec<i32>,
+    pub elements: Vec<Option<Value<'a>>>,
+}
+
+/// The type of an array's elements, with its length, whether it is passed by value, and its alignment.
+fn element_of(array: Type) -> (Type, i32, bool, std::ffi::c_char) {
+    let ty = array.element().unwrap_or_else(|| error::internal("a scalar was used as an array"));
+    // SAFETY: the entry lives as long as the backend.
+    (ty, ty.length.into(), ty.by_value, unsafe { (*ty.cached(0)).typalign })
+}
+
+impl<'a> Array<'a> {
+    pub fn of(memory: Memory<'a>, value: Value<'a>) -> Self {
+        let (ty, size, by_value, align) = element_of(value.ty);
+        let (mut datums, mut nulls, mut count) = (null_mut(), null_mut(), 0);
+        // SAFETY: the datum is an array of `ty`, whose dimensions follow its header. Its elements
+        // point into it, or into its copy in `memory`.
+        memory.enter(|| unsafe {
+            let array = pg_sys::pg_detoast_datum(value.datum.cast_mut_ptr()).cast::<ArrayType>();
+            let (oid, found) = ((*array).elemtype, &mut count);
+            deconstruct_array(array, oid, size, by_value, align, &mut datums, &mut nulls, found);
+            let element = |place| (!*nulls.add(place)).then(|| Value::new(*datums.add(place), ty));
+            let lengths = std::slice::from_raw_parts(array.add(1).cast(), (*array).ndim as usize);
+            Self { lengths: lengths.to_vec(), elements: (0..count as usize).map(element).collect() }
+        })
+    }
+
+    /// It raises if a domain rejects the array, or a NULL in it.
+    pub fn into_value<'m>(mut self, memory: Memory<'m>, ty: Type) -> Value<'m> {
+        let (element, size, by_value, align) = element_of(ty);
+        for value in &self.elements {
+            match value {
+                Some(value) => value.expect(value.ty == element, "an element of another type"),
+                None => check_domain(None, element),
+            }
+        }
+        let mut datums: Vec<Datum> = self.elements.iter().copied().map(datum_of).collect();
+        let mut nulls: Vec<bool> = self.elements.iter().map(Option::is_none).collect();
+        let mut lower_bounds = vec![1; self.lengths.len()];
+        let (depth, lengths) = (self.lengths.len() as i32, self.lengths.as_mut_ptr());
+
+        // SAFETY: the elements are of the array's type, and as many as its dimensions say.
+        let array = memory.enter(|| unsafe {
+            if ty.is_vector() || pg_sys::ArrayGetNItems(depth, lengths) as usize != datums.len() {
+                error::internal("an array's shape does not fit its type or its elements");
+            }
+            let (datums, nulls, oid) = (datums.as_mut_ptr(), nulls.as_mut_ptr(), element.oid);
+            let starts = lower_bounds.as_mut_ptr();
+            construct_md_array(datums, nulls, depth, lengths, starts, oid, size, by_value, align)
+        });
+        // SAFETY: it is of this type, and in `memory`.
+        let array = unsafe { Value::new(array.into(), ty) };
+        check_domain(Some(array), ty);
+        array
+    }
+}
+
+/// A value of a composite type. It raises if a domain rejects it, or a NULL in it.
+pub fn composite<'m>(memory: Memory<'m>, ty: Type, fields: &[Field]) -> Value<'m> {
+    let nulls = fields.iter().filter(|(_, value)| value.is_none());
+    nulls.for_each(|(column, _)| check_domain(None, column.ty));
+    // SAFETY: the look-up raises on any other type, and `edited` checks the fields.
+    let value = memory.enter(|| unsafe {
+        let description = pg_sys::lookup_rowtype_tupdesc_copy(ty.base, -1);
+        let width = (*description).natts as usize;
+        let (datums, nulls) = (&vec![Datum::null(); width], &vec![true; width]);
+        let tuple = Row { description, datums, nulls }.edited(fields);
+        Value::new(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data), ty)
+    });
+    check_domain(Some(value), ty);
+    value
+}
+
+/// `value` is of this type.
+fn check_domain(value: Option<Value>, ty: Type) {
+    if ty.oid != ty.base {
+        let _formats = DefaultFormats::for_type(ty);
+        // SAFETY: a domain, and NULL or a value of its base type.
+        unsafe { domain_check(datum_of(value), value.is_none(), ty.oid, null_mut(), null_mut()) }
+    }
+}

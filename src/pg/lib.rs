@@ -1,0 +1,61 @@
+//! Postgres made safe: the home of `unsafe` and of version differences. It knows nothing of feeds.
+//!
+//! A [`Value`] carries its type, and borrows from the row or the [`Memory`] that holds it. An error
+//! crosses Rust frames as an unwind. Guards such as [`Relation`] and [`Snapshot`] stand down during
+//! one, because the abort that follows releases what they hold. For the same reason, a guard must
+//! not be kept past the call, or the subtransaction, that made it.
+
+pub mod access;
+pub mod backfill;
+mod buffer;
+mod call;
+pub mod catalog;
+mod claim;
+mod column;
+pub mod compose;
+pub mod ddl;
+pub mod error;
+mod failure;
+mod formats;
+mod function;
+mod index;
+pub mod json;
+pub mod literal;
+mod memory;
+mod missing;
+pub mod names;
+pub mod policy;
+mod raw;
+mod relation;
+mod row;
+mod scan;
+pub mod session;
+mod snapshot;
+pub mod spi;
+pub mod time;
+mod trigger;
+mod types;
+mod value;
+pub mod wal;
+mod watch;
+pub mod worker;
+
+pub use access::Privilege;
+pub use buffer::TextBuffer;
+pub use call::{Call, Reply, ResultSet, enter};
+pub use claim::Claim;
+pub use column::{Column, Generated};
+pub use failure::{Failure, SqlState, catch, finally};
+pub use function::Function;
+pub use index::{Index, Test};
+pub use memory::{Memory, Scratch};
+pub use pgrx::pg_sys::Oid;
+pub use relation::{Lock, Relation, TriggerDefinition, lock};
+pub use row::{Field, Row};
+pub use scan::{Address, Bound, Scan};
+pub use snapshot::Snapshot;
+pub use spi::{Mode, Plan};
+pub use trigger::{Trigger, trigger_depth};
+pub use types::{Kind, Type};
+pub use value::Value;
+pub use watch::{Cache, Watch};

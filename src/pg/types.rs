@@ -1,0 +1,133 @@
+//! What a type is, and how its values are stored. Only the catalog can say, so the fields are private.
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use crate::raw::attributes;
+
+const _: () = assert!(size_of::<Datum>() == 8, "bigint must be passed by value");
+
+/// The types that get special handling. A domain has the kind of its base type.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Bool,
+    Int2,
+    Int4,
+    Int8,
+    Numeric,
+    Text,
+    Uuid,
+    Date,
+    Timestamp,
+    Timestamptz,
+    Json,
+    Jsonb,
+    Array,
+    Other,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Type {
+    pub(crate) oid: Oid,
+    /// The type under any domains.
+    pub(crate) base: Oid,
+    pub(crate) kind: Kind,
+    pub(crate) length: i16,
+    pub(crate) by_value: bool,
+}
+
+impl Type {
+    pub const INT8: Self = Self::built_in(pg_sys::INT8OID, Kind::Int8, 8);
+    pub const JSONB: Self = Self::built_in(pg_sys::JSONBOID, Kind::Jsonb, -1);
+
+    const fn built_in(oid: Oid, kind: Kind, length: i16) -> Self {
+        Self { oid, base: oid, kind, length, by_value: matches!(length, 1..=8) }
+    }
+
+    pub fn of(oid: Oid) -> Self {
+        let (kind, length) = match oid {
+            pg_sys::BOOLOID => (Kind::Bool, 1),
+            pg_sys::INT2OID => (Kind::Int2, 2),
+            pg_sys::INT4OID => (Kind::Int4, 4),
+            pg_sys::INT8OID => (Kind::Int8, 8),
+            pg_sys::NUMERICOID => (Kind::Numeric, -1),
+            pg_sys::TEXTOID | pg_sys::VARCHAROID | pg_sys::BPCHAROID => (Kind::Text, -1),
+            pg_sys::UUIDOID => (Kind::Uuid, 16),
+            pg_sys::DATEOID => (Kind::Date, 4),
+            pg_sys::TIMESTAMPOID => (Kind::Timestamp, 8),
+            pg_sys::TIMESTAMPTZOID => (Kind::Timestamptz, 8),
+            pg_sys::JSONOID => (Kind::Json, -1),
+            pg_sys::JSONBOID => (Kind::Jsonb, -1),
+            pg_sys::OIDOID | pg_sys::REGCLASSOID => (Kind::Other, 4),
+            _ => return Self::looked_up(oid),
+        };
+        Self::built_in(oid, kind, length)
+    }
+
+    fn looked_up(oid: Oid) -> Self {
+        // SAFETY: catalog look-ups, which raise on an unknown type.
+        unsafe {
+            let base = pg_sys::getBaseType(oid);
+            if base != oid {
+                return Self { oid, ..Self::of(base) };
+            }
+            let (mut length, mut by_value) = (0, false);
+            pg_sys::get_typlenbyval(oid, &mut length, &mut by_value);
+            let is_array = pg_sys::get_element_type(oid) != Oid::INVALID;
+            let kind = if is_array { Kind::Array } else { Kind::Other };
+            Self { oid, base, kind, length, by_value }
+        }
+    }
+
+    pub fn kind(self) -> Kind {
+        self.kind
+    }
+
+    pub fn without_domain(self) -> Self {
+        Self { oid: self.base, ..self }
+    }
+
+    pub fn is_integer(self) -> bool {
+        matches!(self.kind, Kind::Int2 | Kind::Int4 | Kind::Int8)
+    }
+
+    /// `int2vector` and `oidvector` have elements, but a form of their own.
+    pub fn is_vector(self) -> bool {
+        matches!(self.base, pg_sys::INT2VECTOROID | pg_sys::OIDVECTOROID)
+    }
+
+    pub fn element(self) -> Option<Self> {
+        // SAFETY: a catalog look-up.
+        (self.kind == Kind::Array).then(|| Self::of(unsafe { pg_sys::get_element_type(self.base) }))
+    }
+
+    /// The modifier of the base type: the one that a domain declares, or else a column's own.
+    pub fn base_typmod(self, mut typmod: i32) -> i32 {
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::getBaseTypeAndTypmod(self.oid, &mut typmod) };
+        typmod
+    }
+
+    /// The types that an array, a composite, a range or a multirange is made of.
+    pub(crate) fn components(self) -> Vec<Self> {
+        // SAFETY: catalog look-ups, each for its kind of type. The description is a copy.
+        unsafe {
+            match pg_sys::get_typtype(self.base) as u8 {
+                pg_sys::TYPTYPE_COMPOSITE => {
+                    let fields = attributes(pg_sys::lookup_rowtype_tupdesc_copy(self.base, -1));
+                    let live = fields.iter().filter(|field| !field.attisdropped);
+                    live.map(|field| Self::of(field.atttypid)).collect()
+                }
+                pg_sys::TYPTYPE_RANGE => vec![Self::of(pg_sys::get_range_subtype(self.base))],
+                pg_sys::TYPTYPE_MULTIRANGE => {
+                    vec![Self::of(pg_sys::get_multirange_range(self.base))]
+                }
+                _ => self.element().into_iter().collect(),
+            }
+        }
+    }
+
+    pub(crate) fn cached(self, flags: u32) -> *mut pg_sys::TypeCacheEntry {
+        // SAFETY: a catalog look-up. Entries live as long as the backend.
+        unsafe { pg_sys::lookup_type_cache(self.base, flags as i32) }
+    }
+}

@@ -1,0 +1,72 @@
+//! A table that a push writes to, once the user is known to be allowed there.
+
+use std::rc::Rc;
+
+use pg::{Column, access};
+use rustc_hash::FxHashMap;
+
+use crate::caller::{Owner, Scope, User, rights};
+use crate::error;
+use crate::model::{Leaf, Registry, Table};
+
+pub struct Destination<'a> {
+    pub table: Rc<Table>,
+    pub scope: Scope<'a>,
+    /// The user, who owns each row that the push writes.
+    pub owner: Owner<'a>,
+    pub under_policies: bool,
+    /// The same in every push: referenced tables first.
+    pub rank: usize,
+    /// Each column's place in the table's columns, and whether it is published.
+    pub columns: FxHashMap<String, (usize, bool)>,
+}
+
+impl<'a> Destination<'a> {
+    pub fn open(name: &str, feed: &str, user: &User<'a>) -> Self {
+        let registry = Registry::current();
+        let mut entries = registry.entries().into_iter();
+        let entry = entries.find(|entry| entry.label == name && entry.config.tracking.feed == feed);
+        let entry = entry.unwrap_or_else(|| error::not_in_feed(name, feed));
+        let table = Table::open(registry.member(entry.oid, feed).oid);
+        if !rights::may_read(&table) {
+            error::may_not_read(name);
+        }
+        // Before any look at its rows, which would tell which keys exist.
+        if !access::may_write(table.oid()) {
+            error::may_not_write(name);
+        }
+        if table.layout.audience.is_everyone() {
+            error::read_only_table(name);
+        }
+        let scope = user.scope_in(&table.layout);
+        let owner = scope.own().unwrap_or_else(|| error::row_of_another_user());
+        let under_policies = user.authorize(&table);
+        table.require_health();
+        let names = table.layout.all.iter().map(|column| &column.name).enumerate();
+        let roles = &table.entry.roles;
+        let columns = names.map(|(at, name)| (name.clone(), (at, roles.publishes(name)))).collect();
+        Self { table, scope, owner, under_policies, rank: 0, columns }
+    }
+
+    pub fn owner_column(&self) -> &Column {
+        &self.table.layout.audience.owners()[self.owner.place]
+    }
+
+    pub fn has_unpublished_columns(&self) -> bool {
+        // The version is never published.
+        self.table.layout.all.len() > self.table.layout.published.len() + 1
+    }
+
+    pub fn has_other_unique_indexes(&self) -> bool {
+        self.table.leaves.iter().flat_map(Leaf::other_indexes).any(|index| index.constrains)
+    }
+
+    /// Whether a foreign key could refer to the column.
+    pub fn is_in_unique_index(&self, name: &str) -> bool {
+        self.table.leaves.iter().any(|leaf| {
+            let column = || leaf.layout.all.iter().find(|column| column.name == name);
+            let mut unique = leaf.other_indexes().filter(|index| index.unique);
+            unique.any(|index| column().is_some_and(|column| index.covers(column)))
+        })
+    }
+}
