@@ -8,7 +8,8 @@ VERSION=$(sed -n 's/^version = "\(.*\)"/\1/p' "$ROOT/Cargo.toml")
 MAJORS=(15 16 17 18)
 # Outside the checkout: under root the servers run as nobody, who may not be able to enter it.
 CACHE=${SYNCFEED_CACHE:-/var/tmp/pg_syncfeed-$(id -u)}
-export ROOT VERSION MAJORS CACHE
+BUILD=$ROOT/target/extension
+export ROOT VERSION MAJORS CACHE BUILD
 
 say() { echo "==> $*" >&2; }
 die() { echo "error: $*" >&2; exit 1; }
@@ -65,6 +66,9 @@ need_pgbouncer() {
     need_packages libevent-dev libc-ares2
     [ -x "$SYNCFEED_PGBOUNCER" ] || unpack_package pgbouncer "$CACHE/pgbouncer"
 }
+
+# Runs cargo on every crate but those that link only inside a server: workspace_cargo COMMAND [ARGUMENT...]
+workspace_cargo() { (cd "$ROOT" && cargo "$1" --workspace --exclude pg_syncfeed "${@:2}"); }
 
 # Runs a command that must reach only the clusters that it starts itself.
 without_libpq_settings() { (unset "${!PG@}" && "$@"); }

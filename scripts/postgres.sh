@@ -26,37 +26,64 @@ find_pg_config() {
     fi
 }
 
-# Prints the pg_config of a private copy of an installation. Postgres finds its files relative to
-# its real binary, so the programs are copied and the rest is linked. conda-forge's builds
-# cannot move, and their copies go on using the original's library and share folders.
+usual_major() { major_of "$(find_pg_config "${PG:-}")"; }
+
+# Prints the folder of an installation's server headers. Debian's are fetched if they are missing.
+server_headers() {
+    local folder unpacked
+    folder=$("$1" --includedir-server)
+    if [ ! -e "$folder/postgres.h" ]; then
+        [[ $1 == /usr/lib/postgresql/* ]] || die "the server headers of Postgres $(major_of "$1") are missing from $folder"
+        unpacked=$CACHE/headers-$("$1" --version | cksum | cut -d' ' -f1)
+        folder=$unpacked$folder
+        [ -e "$folder/postgres.h" ] || unpack_package "postgresql-server-dev-$(major_of "$1")" "$unpacked"
+    fi
+    echo "$folder"
+}
+
+# Postgres finds its files relative to its real binary, so the programs are copied and the rest is
+# linked: link_installation PG_CONFIG PREFIX
+link_installation() {
+    local pg_config=$1 prefix=$2 bindir folder headers
+    bindir=$("$pg_config" --bindir)
+    mkdir -p "$prefix$bindir"
+    cp -RL "$bindir/." "$prefix$bindir"
+    for folder in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
+        mkdir -p "$prefix$folder"
+        cp -Rsn "$folder/." "$prefix$folder"
+    done
+    find "$prefix" -type l -name 'pg_syncfeed*' -delete
+    headers=$(server_headers "$pg_config")
+    folder=$("$pg_config" --includedir-server)
+    mkdir -p "$prefix$folder"
+    cp -Rsn "$headers/." "$prefix$folder"
+}
+
+# conda-forge's builds cannot move, so the same packages are installed again: clone_conda ORIGINAL PREFIX
+clone_conda() {
+    have micromamba || die "micromamba is needed to copy the Postgres in $1"
+    micromamba env export --explicit --prefix "$1" >"$2.txt"
+    micromamba create -q -y --prefix "$2" --file "$2.txt" >&2
+    rm "$2.txt"
+}
+
+# Prints the pg_config of a copy of an installation that only this checkout uses, and there only for
+# this purpose: private_copy PG_CONFIG [PURPOSE]
 private_copy() {
-    local pg_config=$1 major bindir prefix folder
+    local pg_config=$1 purpose=${2:-} major bindir prefix copy
     major=$(major_of "$pg_config")
     [[ " ${MAJORS[*]} " == *" $major "* ]] || die "Postgres $major is not supported; use one of ${MAJORS[*]}"
     bindir=$("$pg_config" --bindir)
-    # One copy for each build folder, because pgrx is built again when the path of pg_config changes.
-    prefix=$CACHE/pg$major-$({ realpath -m "$ROOT/target/extension"; ls -lL "$bindir/pg_config"; } | cksum | cut -d' ' -f1)
-    if [ ! -e "$prefix/complete" ]; then
+    # Named after the build folder, because pgrx is built again when the path of pg_config changes.
+    prefix=$CACHE/pg$major-$({ realpath -m "$BUILD"; ls -lL "$bindir/pg_config"; } | cksum | cut -d' ' -f1)${purpose:+-$purpose}
+    if [ -d "$bindir/../conda-meta" ]; then copy=$prefix/bin/pg_config; else copy=$prefix$bindir/pg_config; fi
+    if [ ! -e "$prefix/complete" ] || [ ! -x "$copy" ]; then
         rm -rf "$prefix"
-        mkdir -p "$prefix$bindir"
-        cp -RL "$bindir/." "$prefix$bindir"
-        for folder in "$("$pg_config" --pkglibdir)" "$("$pg_config" --sharedir)"; do
-            mkdir -p "$prefix$folder"
-            cp -Rsn "$folder/." "$prefix$folder"
-        done
-        find "$prefix" -type l -name 'pg_syncfeed*' -delete
-        folder=$("$pg_config" --includedir-server)
-        if [ -e "$folder/postgres.h" ]; then
-            mkdir -p "$prefix$folder"
-            cp -Rsn "$folder/." "$prefix$folder"
-        elif [[ $bindir == /usr/lib/postgresql/* ]]; then
-            unpack_package "postgresql-server-dev-$major" "$prefix"
-        else
-            die "the server headers of Postgres $major are missing from $folder"
-        fi
+        if [ -d "$bindir/../conda-meta" ]; then clone_conda "${bindir%/bin}" "$prefix"; else link_installation "$pg_config" "$prefix"; fi
+        [[ $("$copy" --pkglibdir) == "$(realpath "$prefix")"/* ]] || die "a copy of $bindir still uses the original's files"
         touch "$prefix/complete"
     fi
-    echo "$prefix$bindir/pg_config"
+    echo "$copy"
 }
 
 # Adds an extension that Debian packages to a private copy, and fails if the copy is not of Debian's
