@@ -41,6 +41,7 @@ SELECT count(*) FROM sync_tables;
 CALL sync_track('books', '"USER_ID"');
 CALL sync_track('numbered', 'user_id');
 \set VERBOSITY default
+\set SHOW_CONTEXT never
 CALL sync_track('numbered', 'user_id');
 CALL sync_track('numbered', 'user_id', feed => 'numbers');
 CALL sync_track('books', 'userid');

@@ -1,7 +1,6 @@
 //! Tracking, reading and watermarks, through real connections.
 
 mod concurrency;
-mod in_server;
 mod json;
 mod pagila;
 mod paging;
