@@ -39,8 +39,24 @@ fn server_folder(parent: &Path) -> TempDir {
 impl Install {
     /// The installation under test.
     pub fn current() -> Self {
-        let bindir = std::env::var_os("SYNCFEED_BINDIR").expect("run the tests with `make test`");
-        Self { bindir: bindir.into() }
+        Self::named_by("SYNCFEED_BINDIR")
+    }
+
+    /// The installation whose bin folder is in this variable.
+    #[track_caller]
+    pub fn named_by(variable: &str) -> Self {
+        Self { bindir: crate::required_variable(variable).into() }
+    }
+
+    /// The folder of its libraries.
+    pub fn libraries(&self) -> PathBuf {
+        Cluster::run(self.command("pg_config").arg("--pkglibdir")).trim().into()
+    }
+
+    /// The folder of its extensions' control files and scripts.
+    pub fn scripts(&self) -> PathBuf {
+        Path::new(Cluster::run(self.command("pg_config").arg("--sharedir")).trim())
+            .join("extension")
     }
 
     pub fn major(&self) -> u32 {
@@ -92,7 +108,12 @@ impl Cluster {
 
     /// The same, with more lines of postgresql.conf.
     pub fn start_with(settings: &[&str]) -> Self {
-        let cluster = Self::empty(Install::current());
+        Self::start_on(Install::current(), settings)
+    }
+
+    /// The same, of any installation.
+    pub fn start_on(install: Install, settings: &[&str]) -> Self {
+        let cluster = Self::empty(install);
         let template = cluster.install.template();
         Self::run(cluster.command("/bin/cp").arg("-a").arg(template).arg(cluster.data()));
         cluster.boot(settings);

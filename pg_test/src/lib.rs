@@ -8,7 +8,6 @@ pub mod memory;
 pub mod process;
 mod session;
 
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 pub use certificate::Certificate;
@@ -26,21 +25,19 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// A generator seeded from `SYNCFEED_SEED`, or else with `default_seed`. A failing test shows the seed.
-pub fn seeded(default_seed: u64) -> fastrand::Rng {
-    let seed = std::env::var("SYNCFEED_SEED").map_or(default_seed, |seed| seed.parse().unwrap());
+/// A generator for the run's `SYNCFEED_SEED`, which is 0 by default and which a failing test shows.
+/// Each `stream` gives other numbers.
+pub fn seeded(stream: u64) -> fastrand::Rng {
+    let seed: u64 = std::env::var("SYNCFEED_SEED").map_or(0, |seed| seed.parse().unwrap());
     println!("SYNCFEED_SEED={seed}");
-    fastrand::Rng::with_seed(seed)
+    fastrand::Rng::with_seed(seed.wrapping_add(stream))
 }
 
-/// The value of a variable that a test needs. Without it, says that the test is skipped.
-#[expect(clippy::explicit_write, reason = "the harness swallows eprintln! from a test that passes")]
-pub fn required_variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok().filter(|value| !value.is_empty());
-    if value.is_none() {
-        let test = std::thread::current();
-        writeln!(std::io::stderr(), "skipped {}: {name} is not set", test.name().unwrap()).unwrap();
-    }
+/// The value of a variable that scripts/test sets, or else skips the test for.
+#[track_caller]
+pub fn required_variable(name: &str) -> String {
+    let value = std::env::var(name).unwrap_or_default();
+    assert!(!value.is_empty(), "{name} is not set; run the tests with `make test`");
     value
 }
 

@@ -1,12 +1,15 @@
 //! What becomes of a device when something happens to the whole cluster: it carries on or it is reset.
 
+mod cargo_pgrx;
 mod crash;
 mod dump;
 mod epoch;
 mod failover;
 mod large;
+mod last_release;
 mod logical;
 mod memory;
+mod pg_upgrade;
 mod pgbouncer;
 mod prepared;
 mod recovery;
@@ -16,4 +19,3 @@ mod restored_stamps;
 mod standby;
 mod support;
 mod template;
-mod upgrade;

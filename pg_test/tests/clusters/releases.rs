@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use syncfeed_tests::{Cluster, Device, database, repository};
 
 use crate::support::application;
+use crate::support::catalog::{assert_same_schema, schema};
 
 fn releases() -> Vec<PathBuf> {
     let folders = fs::read_dir(repository().join("pg_test/releases")).unwrap();
@@ -14,32 +15,17 @@ fn releases() -> Vec<PathBuf> {
     folders
 }
 
-/// The whole schema as pg_dump writes it, once the extension's objects are no longer its members.
-fn schema(cluster: &Cluster) -> Vec<String> {
-    let mut db = cluster.connect();
-    let mut lines = db.rows(
-        "SELECT extversion, extconfig::regclass[], extcondition, ARRAY(
-             SELECT pg_describe_object(classid, objid, 0) FROM pg_depend WHERE deptype = 'e' AND refobjid = oid ORDER BY 1)
-         FROM pg_extension WHERE extname = 'pg_syncfeed'",
-    );
-    db.run("DELETE FROM pg_depend USING pg_extension WHERE deptype = 'e' AND refobjid = oid AND extname = 'pg_syncfeed'");
-    let dump = Cluster::run(cluster.command("pg_dump").arg("--schema-only"));
-    // psql's \restrict lines hold a random key.
-    lines.extend(dump.lines().filter(|line| !line.starts_with('\\')).map(str::to_owned));
-    lines
-}
-
 #[test]
 fn an_updated_release_equals_a_fresh_install_and_keeps_its_devices() {
     let fresh = Cluster::start();
     application::create(&fresh);
-    let scripts = PathBuf::from(Cluster::run(fresh.command("pg_config").arg("--sharedir")).trim());
+    let scripts = fresh.install.scripts();
     let wanted = schema(&fresh);
 
     for release in releases() {
         // Under a name of its own, since today's script may have the same version.
         let version = release.file_name().unwrap().to_str().unwrap();
-        let script = |name: String| scripts.join(format!("extension/pg_syncfeed--{name}.sql"));
+        let script = |name: String| scripts.join(format!("pg_syncfeed--{name}.sql"));
         fs::copy(release.join("install.sql"), script(format!("frozen{version}"))).unwrap();
         fs::write(script(format!("frozen{version}--{version}")), "").unwrap();
         let install = format!("CREATE EXTENSION pg_syncfeed VERSION 'frozen{version}'");
@@ -47,11 +33,11 @@ fn an_updated_release_equals_a_fresh_install_and_keeps_its_devices() {
         let (unused, _) = database(&["DROP EXTENSION pg_syncfeed", &install]);
         application::create(&unused);
         unused.connect().run("ALTER EXTENSION pg_syncfeed UPDATE");
-        let updated = schema(&unused);
-        for (updated, wanted) in updated.iter().zip(&wanted) {
-            assert_eq!(updated, wanted, "{version} needs an upgrade script");
-        }
-        assert_eq!(updated.len(), wanted.len(), "{version} needs an upgrade script");
+        assert_same_schema(
+            &schema(&unused),
+            &wanted,
+            &format!("{version} needs an upgrade script"),
+        );
 
         let (used, mut db) = database(&["DROP EXTENSION pg_syncfeed", &install]);
         let mut device = application::create(&used);

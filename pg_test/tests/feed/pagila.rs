@@ -49,8 +49,9 @@ fn random_change(random: &mut fastrand::Rng) -> String {
 }
 
 #[test]
+#[ignore = "needs PAGILA_DIR"]
 fn all_customers_mirror_their_rows_while_those_change() {
-    let Some(folder) = required_variable("PAGILA_DIR") else { return };
+    let folder = required_variable("PAGILA_DIR");
     let (cluster, mut db) = database(&[SCHEMA]);
     for table in ["customer", "film", "rental", "payment"] {
         let mut copy =

@@ -75,9 +75,8 @@ fn attempt(session: &mut Session, sql: &str) -> bool {
 }
 
 /// Returns how many finished syncs were checked, or the first that was wrong.
-fn simulate(seed: u64, steps: usize, tamper: impl Fn(&mut Device)) -> Result<usize, String> {
+fn simulate(mut random: Rng, steps: usize, tamper: impl Fn(&mut Device)) -> Result<usize, String> {
     let (cluster, mut operator) = database(&[SCHEMA, "SET lock_timeout = 1"]);
-    let mut random = seeded(seed);
     let connect = |settings: &str| {
         let mut session = cluster.connect();
         session.run(settings);
@@ -146,9 +145,9 @@ fn simulate(seed: u64, steps: usize, tamper: impl Fn(&mut Device)) -> Result<usi
 #[test]
 fn a_finished_sync_always_equals_the_tables() {
     let steps = std::env::var("SYNCFEED_STEPS").map_or(3000, |steps| steps.parse().unwrap());
-    for seed in [1, 2] {
-        let checked =
-            simulate(seed, steps, |_| ()).unwrap_or_else(|difference| panic!("{difference}"));
+    for stream in [1, 2] {
+        let checked = simulate(seeded(stream), steps, |_| ())
+            .unwrap_or_else(|difference| panic!("{difference}"));
         assert!(checked > steps / 20, "only {checked} syncs finished");
     }
 }
@@ -162,5 +161,6 @@ fn frontiers_that_ignore_open_transactions_lose_changes() {
         cursor.from = Frontier::new(cursor.from.bound(), Vec::new(), None);
         device.cursor = cursor.encode();
     };
-    assert!(simulate(1, 3000, forget_open).is_err());
+    // Always the same seed, since not every one need find it.
+    assert!(simulate(Rng::with_seed(1), 3000, forget_open).is_err());
 }

@@ -3,12 +3,12 @@
 use syncfeed_tests::{Cluster, markdown};
 
 #[test]
+#[ignore = "needs pg_cron, which scripts/test provides for Debian's Postgres"]
 fn pg_cron_prunes() {
     let cluster = Cluster::start();
     let mut db = cluster.connect();
-    if db.rows("SELECT FROM pg_available_extensions WHERE name = 'pg_cron'").is_empty() {
-        return println!("skipped: this Postgres has no pg_cron");
-    }
+    let available = db.one("SELECT count(*) FROM pg_available_extensions WHERE name = 'pg_cron'");
+    assert_eq!(available, "1", "this Postgres has no pg_cron");
     let restart = || cluster.pg_ctl(&["restart", "-m", "fast"]);
     db.run("ALTER SYSTEM SET shared_preload_libraries = pg_cron");
     // ALTER SYSTEM takes only settings that the connection has heard of.

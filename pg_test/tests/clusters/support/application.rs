@@ -70,10 +70,15 @@ pub fn assert_features_work(device: &mut Device, db: &mut Session) {
     assert_identity_is_checked(db);
     assert_second_feed_works(db);
     assert_ddl_is_followed(device, db);
+    assert_mirrored(device, db);
+    assert_healthy(db);
+}
+
+#[track_caller]
+pub fn assert_mirrored(device: &Device, db: &mut Session) {
     for (table, query) in TABLES {
         device.assert_mirrors(db, table, query);
     }
-    assert_healthy(db);
 }
 
 pub fn assert_options_hold(device: &mut Device, db: &mut Session) {

@@ -2,8 +2,10 @@
 
 pub mod application;
 pub mod books;
+pub mod catalog;
 pub mod replication;
 pub mod restore;
+pub mod update;
 
 use syncfeed_tests::Session;
 

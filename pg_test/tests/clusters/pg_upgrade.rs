@@ -1,6 +1,6 @@
 //! `pg_upgrade` from the installation in `SYNCFEED_OLD_BINDIR` to the one under test.
 
-use syncfeed_tests::{Cluster, Install, required_variable};
+use syncfeed_tests::{Cluster, Install};
 
 use crate::support::application::{self, assert_copy_works};
 
@@ -19,9 +19,9 @@ fn logged_errors(new: &Cluster) -> String {
 }
 
 #[test]
+#[ignore = "needs an older major, which scripts/test-others provides"]
 fn an_upgraded_cluster_resets_old_cursors_and_keeps_every_feature() {
-    let Some(old_bindir) = required_variable("SYNCFEED_OLD_BINDIR") else { return };
-    let old = initialized(Install { bindir: old_bindir.into() });
+    let old = initialized(Install::named_by("SYNCFEED_OLD_BINDIR"));
     old.boot(&[]);
     old.connect().run("CREATE EXTENSION pg_syncfeed");
     let device = application::create(&old);

@@ -1,0 +1,242 @@
+//! A database that the real last release made, through each state of an update: today's files on the
+//! old catalog, then on the updated one, beside a connection that still has the old library.
+
+use syncfeed_tests::{Change, Cluster, Device, Session};
+
+use crate::support::application;
+use crate::support::books::reset_tables;
+use crate::support::catalog::{assert_same_schema, schema};
+use crate::support::update::Update;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Catalog {
+    Old,
+    Updated,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Library {
+    Old,
+    New,
+}
+
+const STATES: [(Catalog, Library); 4] = [
+    (Catalog::Old, Library::New),
+    (Catalog::Old, Library::Old),
+    (Catalog::Updated, Library::New),
+    (Catalog::Updated, Library::Old),
+];
+
+/// Takes the update this far. Returns a connection that has this library, and one that has the other.
+fn reach(update: &Update, (catalog, library): (Catalog, Library)) -> (Session, Session) {
+    println!("catalog: {catalog:?}, library: {library:?}");
+    let (old, new) = update.install_files();
+    if catalog == Catalog::Updated {
+        update.update_catalog();
+    }
+    if library == Library::Old { (old, new) } else { (new, old) }
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn every_feature_works_in_each_state() {
+    for state in STATES {
+        let update = Update::start();
+        let mut device = application::create(&update.cluster);
+        let mut other_device = device.clone();
+        let (mut db, mut other) = reach(&update, state);
+        application::assert_features_work(&mut device, &mut db);
+
+        assert_eq!(reset_tables(&other_device.sync(&mut other)), ["app.events", "diaries"]);
+        application::assert_mirrored(&other_device, &mut other);
+        application::assert_healthy(&mut other);
+    }
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn a_table_that_one_library_configures_works_in_the_other() {
+    for state in STATES {
+        let update = Update::start();
+        let mut device = application::create(&update.cluster);
+        let (mut db, mut other) = reach(&update, state);
+        db.run(
+            "CREATE TABLE rooms (user_id text, room text, topic text, edited int, PRIMARY KEY (user_id, room));
+             INSERT INTO rooms VALUES ('alice', 'hall', 'first', 10), ('alice', 'yard', 'first', 10)",
+        );
+        db.run("CALL sync_track('rooms', owner => 'user_id')");
+        db.run("CALL sync_track_time('rooms')");
+        db.run("CALL sync_track_reads('rooms', peer => 'room')");
+        db.run("CALL sync_merge_rule('rooms', clock => 'edited', columns => '{topic}')");
+        assert_eq!(reset_tables(&device.sync(&mut other)), ["rooms"]);
+
+        let late =
+            "UPDATE rooms SET topic = 'late', edited = 9 WHERE room = 'hall' RETURNING topic";
+        assert_eq!(other.one(late), "first");
+        assert_eq!(
+            other.one("SELECT * FROM mark_peer_read('alice', 'hall', 3, 'rooms')"),
+            "t|hall|3"
+        );
+        other.run("DELETE FROM rooms WHERE room = 'yard'");
+        assert_eq!(
+            device.sync_ops(&mut db),
+            ["delete rooms yard alice", "upsert rooms hall alice"]
+        );
+
+        // The other library now rewrites the stored configuration.
+        other.run("ALTER TABLE rooms RENAME COLUMN edited TO clock");
+        assert_eq!(db.one(&late.replace("edited", "clock")), "first");
+        assert_eq!(reset_tables(&device.sync(&mut db)), ["rooms"]);
+        device.assert_mirrors(&mut db, "rooms", "SELECT * FROM rooms");
+        application::assert_healthy(&mut db);
+
+        db.run("CALL sync_untrack('rooms')");
+        other.run("UPDATE rooms SET topic = 'untracked'");
+        assert_eq!(device.sync(&mut other), []);
+    }
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn pruning_takes_the_history_of_both_libraries() {
+    // After the update, a connection that has the old library must reconnect to prune.
+    for state in STATES.into_iter().filter(|state| *state != (Catalog::Updated, Library::Old)) {
+        let update = Update::start();
+        let mut away = application::create(&update.cluster);
+        update.cluster.connect().run("DELETE FROM messages WHERE id = 1");
+        let (mut db, mut other) = reach(&update, state);
+        db.run("DELETE FROM notes WHERE id = 1");
+        other.run("DELETE FROM books WHERE id = 1");
+        let mut current = away.clone();
+        assert_eq!(
+            current.sync_ops(&mut db),
+            ["delete books 1", "delete messages 1", "delete notes 1"]
+        );
+
+        db.run("CALL sync_prune()");
+        assert_eq!(away.clone().sync(&mut db).len(), 3);
+        db.run("CALL sync_prune('0')");
+        assert_eq!(db.one("SELECT sum(tombstones) FROM sync_tables"), "0");
+        assert_eq!(current.sync(&mut other), []);
+        assert_eq!(reset_tables(&away.sync(&mut other)), ["books", "messages", "notes"]);
+        application::assert_mirrored(&away, &mut other);
+    }
+}
+
+/// The device as it is before each page of one row, up to the end of the feed.
+fn at_each_row(device: &Device, db: &mut Session) -> Vec<Device> {
+    let mut device = Device { page_size: 1, has_more: true, ..device.clone() };
+    let mut stops = vec![device.clone()];
+    while device.has_more {
+        device.page(db);
+        stops.push(device.clone());
+    }
+    stops
+}
+
+/// Leaves a prune mark, resets and tombstones. Returns devices that are yet to learn of each, stopped
+/// at every row on their way, as are those of a first sync.
+fn devices_with_history(cluster: &Cluster) -> Vec<Device> {
+    let mut device = application::create(cluster);
+    let db = &mut cluster.connect();
+    let behind_prune_mark = device.clone();
+    db.run("DELETE FROM messages WHERE id = 1");
+    device.sync(db);
+    db.run("CALL sync_prune('0')");
+    let behind_resets = device.clone();
+    db.run("TRUNCATE app.events_2021; SELECT sync_resync('notes', 'alice')");
+    device.sync(db);
+    db.run(
+        "DELETE FROM messages WHERE id IN (2, 3); UPDATE books SET title = 'new', deleted = id > 2",
+    );
+    db.run("UPDATE genres SET code = 'scifi'; SELECT mark_peer_read('alice', 'bob', 5)");
+
+    let starts = [
+        (&device, &[][..]),
+        (&behind_resets, &["app.events", "notes"]),
+        (&behind_prune_mark, &["app.events", "messages", "notes"]),
+    ];
+    let mut devices = at_each_row(&Device::new("alice"), db);
+    for (device, resets) in starts {
+        assert_eq!(reset_tables(&device.clone().sync(db)), resets);
+        devices.extend(at_each_row(device, db));
+    }
+    devices
+}
+
+/// What each device would get from here on.
+fn remaining(devices: &[Device], db: &mut Session) -> Vec<Vec<Change>> {
+    devices.iter().map(|device| device.clone().sync(db)).collect()
+}
+
+/// A pool gives each page to any of its connections.
+fn sync_through_pool(device: &mut Device, pool: &mut [Session; 2]) -> Vec<Change> {
+    let mut changes = device.page(&mut pool[0]);
+    while device.has_more {
+        pool.reverse();
+        changes.extend(device.page(&mut pool[0]));
+    }
+    changes
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn each_cursor_gets_what_the_last_release_would_have_sent() {
+    let update = Update::start();
+    let devices = devices_with_history(&update.cluster);
+    let wanted = remaining(&devices, &mut update.cluster.connect());
+    let (mut old, mut new) = update.install_files();
+    assert_eq!(remaining(&devices, &mut new), wanted);
+    update.update_catalog();
+    assert_eq!(remaining(&devices, &mut new), wanted);
+    assert_eq!(remaining(&devices, &mut old), wanted);
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn devices_page_through_a_pool_of_both_libraries_with_no_further_reset() {
+    for catalog in [Catalog::Old, Catalog::Updated] {
+        let update = Update::start();
+        let devices = devices_with_history(&update.cluster);
+        let wanted = remaining(&devices, &mut update.cluster.connect());
+        let mut pool: [Session; 2] = reach(&update, (catalog, Library::New)).into();
+        pool[0].run("DELETE FROM books WHERE id = 1; UPDATE notes SET body = 'edited'");
+        pool[1].run("DELETE FROM messages WHERE id = 4; UPDATE app.events SET what = 'edited'");
+        for (mut device, wanted) in devices.into_iter().zip(wanted) {
+            let changes = sync_through_pool(&mut device, &mut pool);
+            assert_eq!(reset_tables(&changes), reset_tables(&wanted));
+            application::assert_mirrored(&device, &mut pool[0]);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn a_cursor_sealed_under_row_level_security_carries_on() {
+    const AS_ALICE: &str = "SET ROLE reader; SET app.user_id = 'alice'";
+    let update = Update::start();
+    application::create(&update.cluster);
+    let mut db = update.cluster.connect();
+    db.run("INSERT INTO diaries VALUES (3, 'alice'), (4, 'alice')");
+    db.run(AS_ALICE);
+    let mut device = Device { page_size: 2, ..Device::new("alice") };
+    device.page(&mut db);
+
+    let (_, mut new) = update.install_files();
+    new.run(AS_ALICE);
+    assert_eq!(device.clone().sync_ops(&mut new), ["upsert diaries 3", "upsert diaries 4"]);
+    update.update_catalog();
+    assert_eq!(device.sync_ops(&mut new), ["upsert diaries 3", "upsert diaries 4"]);
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn the_updated_catalog_equals_a_fresh_install() {
+    let (update, fresh) = (Update::start(), Cluster::start());
+    application::create(&update.cluster);
+    application::create(&fresh);
+    update.install_files();
+    update.update_catalog();
+    let advice = "the update script must make the same change as sql/";
+    assert_same_schema(&schema(&update.cluster), &schema(&fresh), advice);
+}
