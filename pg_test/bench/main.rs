@@ -26,6 +26,8 @@ fn main() {
     let named: Vec<String> = std::env::args().skip(1).collect();
     let mut bench = Bench::start();
     println!("{}", bench.db.one("SELECT version()"));
+    let release = bench.db.one("SELECT extversion FROM pg_extension WHERE extname = 'pg_syncfeed'");
+    println!("pg_syncfeed {release}");
     if named == ["adoption"] {
         return adoption::run(&mut bench);
     }
