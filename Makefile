@@ -15,12 +15,11 @@ demo-web: ## two devices side by side in a browser
 psql: ## a throwaway cluster to play in
 	@scripts/psql
 
-test: ## every test, on one Postgres
+test: ## the tests, on one Postgres
 	scripts/test
 
-test-all: ## the same, and the extension's tests on the other majors
-	scripts/test
-	scripts/test-others
+test-all: ## also the other majors, cargo-pgrx, pg_upgrade and the packages (needs root)
+	scripts/test-all
 
 lint: ## formatters, linters and type checkers
 	scripts/lint

@@ -9,8 +9,39 @@ permissions:
   contents: read
 
 jobs:
-  test:
-    name: Postgres ${{ matrix.pg }}
+  quick:
+    name: Lint and tests
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          # The update tests build the last release from its commit.
+          fetch-depth: 0
+      - name: Install micromamba, which fetches actionlint
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: .ci/run
+
+  full:
+    name: Every major, cargo-pgrx and the packages
+    needs: quick
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+      - name: Install micromamba, which fetches the other majors
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: make test-all
+
+  package:
+    name: Tests and package for Postgres ${{ matrix.pg }}
+    needs: quick
     runs-on: ubuntu-24.04
     timeout-minutes: 40
     strategy:
@@ -21,17 +52,14 @@ jobs:
       PG: ${{ matrix.pg }}
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
       - name: Install Postgres
         run: |
           sudo apt-get update
           sudo apt-get install -y postgresql-common
           sudo /usr/share/postgresql-common/pgdg/apt.postgresql.org.sh -y
           sudo apt-get install -y "postgresql-$PG" "postgresql-server-dev-$PG"
-      - name: Install micromamba, which fetches actionlint
-        uses: mamba-org/setup-micromamba@v2
-        with:
-          init-shell: none
-      - run: make lint
       - run: make test
       - run: scripts/package "$PG"
       - uses: actions/upload-artifact@v4
