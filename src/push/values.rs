@@ -66,7 +66,7 @@ impl<'m> Reader<'m> {
     fn array(self, json: &RawValue) -> Value<'m> {
         let ty = self.ty.element().unwrap_or_else(|| self.refuse("an array"));
         let element = Self { ty, typmod: self.ty.base_typmod(self.typmod), ..self };
-        let can_nest = !is_json(ty) && ty.kind() != Kind::Array;
+        let can_nest = !is_json(ty) && ty.kind() != Kind::Array && !self.ty.is_vector();
         let is_dimension = |item: &&RawValue| can_nest && item.get().starts_with('[');
         let mut items: Vec<&RawValue> = self.decoded(json);
         let mut lengths = vec![items.len() as i32];

@@ -2,6 +2,7 @@
 
 mod concurrency;
 mod json;
+mod notifications;
 mod pagila;
 mod paging;
 mod random;

@@ -2,5 +2,6 @@
 
 mod access;
 mod check;
+mod configuration;
 mod ddl;
 mod pruning;

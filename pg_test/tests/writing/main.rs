@@ -2,6 +2,7 @@
 
 mod convergence;
 mod merge;
+mod nested_values;
 mod order;
 mod push;
 mod unread;
