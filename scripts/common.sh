@@ -68,7 +68,7 @@ need_pgbouncer() {
 }
 
 # Runs cargo on every crate but those that link only inside a server: workspace_cargo COMMAND [ARGUMENT...]
-workspace_cargo() { (cd "$ROOT" && cargo "$1" --workspace --exclude pg_syncfeed "${@:2}"); }
+workspace_cargo() { (cd "$ROOT" && cargo "$1" --workspace --exclude pg_syncfeed --exclude syncfeed-pg "${@:2}"); }
 
 # Runs a command that must reach only the clusters that it starts itself.
 without_libpq_settings() { (unset "${!PG@}" && "$@"); }

@@ -1,7 +1,7 @@
 //! Per-user change feeds and read watermarks. docs/design.md says why the feed loses nothing,
 //! and which of these modules may use which.
 
-#![deny(unsafe_code)]
+#![forbid(unsafe_code)]
 
 mod admin;
 mod caller;

@@ -59,3 +59,7 @@ pub use trigger::{Trigger, trigger_depth};
 pub use types::{Kind, Type};
 pub use value::Value;
 pub use watch::{Cache, Watch};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../pg_test/soundness.md")]
+struct Soundness;
