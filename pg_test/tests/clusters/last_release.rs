@@ -123,6 +123,17 @@ fn pruning_takes_the_history_of_both_libraries() {
     }
 }
 
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn a_connection_with_the_old_library_is_told_to_update_from_a_new_one() {
+    let update = Update::start();
+    application::create(&update.cluster);
+    let (mut old, _) = update.install_files();
+    let error = old.refuses("ALTER EXTENSION pg_syncfeed UPDATE", "55000");
+    assert!(error.hint().unwrap().starts_with("Connect again"), "{error}");
+    update.update_catalog();
+}
+
 /// The device as it is before each page of one row, up to the end of the feed.
 fn at_each_row(device: &Device, db: &mut Session) -> Vec<Device> {
     let mut device = Device { page_size: 1, has_more: true, ..device.clone() };
