@@ -132,4 +132,5 @@ BEGIN
 END $$;
 
 -- Default privileges may have withheld the new functions.
-GRANT EXECUTE ON ALL ROUTINES IN SCHEMA syncfeed TO PUBLIC;
+GRANT EXECUTE ON FUNCTION syncfeed.prune_blocks, syncfeed.stay_in_stretch, syncfeed.leave_stretch, syncfeed.start_sweep,
+    syncfeed.end_sweep, syncfeed.announce_backfill TO PUBLIC;
