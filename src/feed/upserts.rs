@@ -1,7 +1,7 @@
 //! Sending a table's rows, partition by partition, in the order of the sync index.
 
 use pg::json::write_object;
-use pg::{Row, Scan, Test, time};
+use pg::{Column, Generated, Row, Scan, Test, time};
 use syncfeed_cursor::{RowPlace, Versions};
 
 use super::page::{Op, Page};
@@ -63,7 +63,10 @@ impl Rows<'_, '_> {
             let is_due = is_allowed && !self.is_known(layout, &row) && !layout.is_deleted(&row);
             if is_due && page.has_room() {
                 page.add(table, Op::Upsert, |memory, change| {
-                    let value = |_, column: &_| scan.column(memory, column);
+                    let value = |_, column: &Column| match column.generated {
+                        Generated::Virtual => scan.compute(memory, column),
+                        _ => row.get(column),
+                    };
                     write_object(change.key.rewrite(), &layout.key, layout.numbers, value);
                     write_object(change.data.rewrite(), &layout.published, layout.numbers, value);
                 });

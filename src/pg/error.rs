@@ -14,8 +14,6 @@ macro_rules! errors {
 errors! {
     internal(cause: &str): ERRCODE_INTERNAL_ERROR,
         "internal error in pg_syncfeed: {cause}", "Please report this, with the statement that caused it.";
-    misread_value(ty: &str, used_as: &str): ERRCODE_INTERNAL_ERROR,
-        "internal error in pg_syncfeed: a value of type {ty} was used as {used_as}", "Please report this, with the statement that caused it.";
     other_declaration(what: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "{what} is not declared as pg_syncfeed's library expects", "Run ALTER EXTENSION pg_syncfeed UPDATE, and undo any change to its objects.";
     null_argument(name: &str): ERRCODE_NULL_VALUE_NOT_ALLOWED,

@@ -17,6 +17,7 @@ pub enum BigNumbers {
 }
 
 /// An object with a member for each column. `value_of` also gets the column's place among them.
+#[inline]
 pub fn write_object<'a>(
     out: &mut Vec<u8>,
     columns: &[Column],

@@ -24,6 +24,7 @@ pub struct Row<'a> {
 impl<'a> Row<'a> {
     /// # Safety
     /// The slot holds a row, and keeps it for `'a`.
+    #[inline]
     pub(crate) unsafe fn in_slot(slot: *mut pg_sys::TupleTableSlot) -> Self {
         // SAFETY: the caller's promise. Once deformed, the slot has `count` values.
         unsafe {
@@ -43,6 +44,7 @@ impl<'a> Row<'a> {
     }
 
     /// The value at a position, counted from 0.
+    #[inline]
     pub fn typed(&self, position: usize, ty: Type) -> Option<Value<'a>> {
         self.expect_type(position, ty);
         // SAFETY: the type has just been checked.

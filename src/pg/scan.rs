@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, ScanDirection::ForwardScanDirection, index_deform_tuple};
 
 use crate::raw::unwinding;
-use crate::{Column, Generated, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
+use crate::{Column, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
 use crate::{error, function, session};
 
 /// A test on the index column at this position, counted from 0.
@@ -153,11 +153,8 @@ impl<'a> Scan<'a> {
         Address(unsafe { (*self.filled_slot()).tts_tid })
     }
 
-    /// A column of the row that was last fetched. A virtual column is not stored, so it is computed.
-    pub fn column<'s>(&'s self, memory: Memory<'s>, column: &Column) -> Option<Value<'s>> {
-        if column.generated != Generated::Virtual {
-            return self.row().get(column);
-        }
+    /// A virtual column of the row that was last fetched. It is not stored, so it is computed.
+    pub fn compute<'m>(&self, memory: Memory<'m>, column: &Column) -> Option<Value<'m>> {
         // SAFETY: the expression is over this table's row, and gives the column's type.
         unsafe {
             let expression = pg_sys::expression_planner(self.table.generation_of(column).cast());

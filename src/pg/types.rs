@@ -43,6 +43,7 @@ impl Type {
         Self { oid, base: oid, kind, length, by_value: matches!(length, 1..=8) }
     }
 
+    #[inline]
     pub fn of(oid: Oid) -> Self {
         let (kind, length) = match oid {
             pg_sys::BOOLOID => (Kind::Bool, 1),

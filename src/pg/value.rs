@@ -91,9 +91,10 @@ impl<'a> Value<'a> {
         self.ty
     }
 
+    #[inline]
     pub(crate) fn expect(self, is_right: bool, wanted: &str) {
         if !is_right {
-            error::misread_value(&names::of_type(self.ty, -1), wanted);
+            misused(self.ty, wanted);
         }
     }
 
@@ -129,6 +130,7 @@ impl<'a> Value<'a> {
     }
 
     /// The bytes of a text, a json or a bytea, unless they are toasted.
+    #[inline]
     fn bytes_in_place(self) -> Option<&'a [u8]> {
         let is_string = matches!(self.ty.kind, Kind::Text | Kind::Json);
         self.expect(is_string || self.ty.base == pg_sys::BYTEAOID, "a string");
@@ -204,6 +206,12 @@ impl<'a> Value<'a> {
             pg_sys::FunctionCall2Coll(function, collation, self.datum, Datum::null()).value() as i64
         }
     }
+}
+
+#[cold]
+fn misused(ty: Type, used_as: &str) -> ! {
+    let name = names::of_type(ty, -1);
+    error::internal(&format!("a value of type {name} was used as {used_as}"))
 }
 
 /// NULL as a datum, whose bits are never read.
