@@ -182,12 +182,14 @@ fn remaining(devices: &[Device], db: &mut Session) -> Vec<Vec<Change>> {
 
 /// A pool gives each page to any of its connections.
 fn sync_through_pool(device: &mut Device, pool: &mut [Session; 2]) -> Vec<Change> {
-    let mut changes = device.page(&mut pool[0]);
-    while device.has_more {
-        pool.reverse();
-        changes.extend(device.page(&mut pool[0]));
+    let mut changes = Vec::new();
+    for turn in 0..100 {
+        changes.extend(device.page(&mut pool[turn % 2]));
+        if !device.has_more {
+            return changes;
+        }
     }
-    changes
+    panic!("the loop does not end, as when each library resets the other's cursors");
 }
 
 #[test]
