@@ -1,5 +1,7 @@
-//! Arrays and composites, to and from their parts.
+//! Arrays, composites and domains, to and from their parts.
 
+use std::cell::Cell;
+use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, ArrayType, Datum, construct_md_array, deconstruct_array, domain_check};
@@ -37,14 +39,11 @@ impl<'a> Array<'a> {
         })
     }
 
-    /// It raises if a domain rejects the array, or a NULL in it.
+    /// A value of the type under any domain, as is that of `composite`.
     pub fn into_value<'m>(mut self, memory: Memory<'m>, ty: Type) -> Value<'m> {
         let (element, size, by_value, align) = element_of(ty);
-        for value in &self.elements {
-            match value {
-                Some(value) => value.expect(value.ty == element, "an element of another type"),
-                None => check_domain(None, element),
-            }
+        for value in self.elements.iter().flatten() {
+            value.expect(value.ty == element, "an element of another type");
         }
         let mut datums: Vec<Datum> = self.elements.iter().copied().map(datum_of).collect();
         let mut nulls: Vec<bool> = self.elements.iter().map(Option::is_none).collect();
@@ -61,33 +60,41 @@ impl<'a> Array<'a> {
             construct_md_array(datums, nulls, depth, lengths, starts, oid, size, by_value, align)
         });
         // SAFETY: it is of this type, and in `memory`.
-        let array = unsafe { Value::new(array.into(), ty) };
-        check_domain(Some(array), ty);
-        array
+        unsafe { Value::new(array.into(), ty.without_domain()) }
     }
 }
 
-/// A value of a composite type. It raises if a domain rejects it, or a NULL in it.
 pub fn composite<'m>(memory: Memory<'m>, ty: Type, fields: &[Field]) -> Value<'m> {
-    let nulls = fields.iter().filter(|(_, value)| value.is_none());
-    nulls.for_each(|(column, _)| check_domain(None, column.ty));
     // SAFETY: the look-up raises on any other type, and `edited` checks the fields.
-    let value = memory.enter(|| unsafe {
+    memory.enter(|| unsafe {
         let description = pg_sys::lookup_rowtype_tupdesc_copy(ty.base, -1);
         let width = (*description).natts as usize;
         let (datums, nulls) = (&vec![Datum::null(); width], &vec![true; width]);
         let tuple = Row { description, datums, nulls }.edited(fields);
-        Value::new(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data), ty)
-    });
-    check_domain(Some(value), ty);
-    value
+        pg_sys::FreeTupleDesc(description);
+        Value::new(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data), ty.without_domain())
+    })
 }
 
-/// `value` is of this type.
-fn check_domain(value: Option<Value>, ty: Type) {
-    if ty.oid != ty.base {
-        let _formats = DefaultFormats::for_type(ty);
-        // SAFETY: a domain, and NULL or a value of its base type.
-        unsafe { domain_check(datum_of(value), value.is_none(), ty.oid, null_mut(), null_mut()) }
+/// The constraints of a type, if it is a domain, and the state in which Postgres keeps them ready.
+pub struct Domain<'m>(Memory<'m>, Type, Cell<*mut c_void>);
+
+impl<'m> Domain<'m> {
+    pub fn new(memory: Memory<'m>, ty: Type) -> Self {
+        Self(memory, ty, Cell::new(null_mut()))
+    }
+
+    /// Makes a value of the base type one of the domain, and raises if that rejects it.
+    pub fn admit<'v>(&self, value: Option<Value<'v>>) -> Option<Value<'v>> {
+        let &Self(memory, ty, ref state) = self;
+        value.inspect(|value| value.expect(value.ty.base == ty.base, "one of another's domain"));
+        // SAFETY: the value is NULL or of the base type. The state is NULL or this domain's, in `memory`.
+        unsafe {
+            if ty.oid != ty.base {
+                let _formats = DefaultFormats::for_type(ty);
+                domain_check(datum_of(value), value.is_none(), ty.oid, state.as_ptr(), memory.0);
+            }
+            Some(Value::new(value?.datum, ty))
+        }
     }
 }

@@ -9,7 +9,7 @@ use crate::raw::unwinding;
 /// A context that is neither reset nor deleted during `'m`. Whatever hands out a pointer into
 /// Postgres's memory takes one, and allocates there.
 #[derive(Clone, Copy)]
-pub struct Memory<'m>(MemoryContext, PhantomData<&'m ()>);
+pub struct Memory<'m>(pub(crate) MemoryContext, PhantomData<&'m ()>);
 
 impl Memory<'_> {
     /// # Safety

@@ -103,8 +103,10 @@ impl Type {
 
     /// The modifier of the base type: the one that a domain declares, or else a column's own.
     pub fn base_typmod(self, mut typmod: i32) -> i32 {
-        // SAFETY: a catalog look-up.
-        unsafe { pg_sys::getBaseTypeAndTypmod(self.oid, &mut typmod) };
+        if self.oid != self.base {
+            // SAFETY: a catalog look-up.
+            unsafe { pg_sys::getBaseTypeAndTypmod(self.oid, &mut typmod) };
+        }
         typmod
     }
 

@@ -38,6 +38,7 @@ fn it_is_stored_as_its_literal_would_be() {
         ),
         ("sizes", r#"[{"width": 9}]"#, r#"{"(9,,)"}"#),
         ("vector", "[1, 2]", "1 2"),
+        ("vector", r#"["1 2", null, 3]"#, "1 2 3"),
         ("docs", "[[1], 2, null]", "{[1],2,NULL}"),
     ] {
         assert_eq!(outcomes(&mut db, &change(column, pushed)), ["applied"]);
@@ -66,5 +67,19 @@ fn it_is_refused_as_its_literal_would_be() {
     ] {
         let error = db.refuses(&format!("SELECT {}", push_call(&change(column, pushed))), sqlstate);
         assert!(error.message().contains(&format!("field \"{column}\"")), "{error}");
+    }
+}
+
+/// A domain's checks take about 6 kB to set up, which must not be spent on each element.
+#[test]
+fn a_domain_inside_it_costs_no_memory_for_each_element() {
+    const ELEMENTS: u64 = 50_000;
+    let (_cluster, mut db) = samples();
+    let pid = db.pid();
+    for (column, element) in [("counts", "1"), ("pairs", "null"), ("sizes", r#"{"width": 1}"#)] {
+        let pushed = change(column, &format!("[{}]", vec![element; ELEMENTS as usize].join(",")));
+        let before = memory::private_memory(pid);
+        let peak = memory::peak_memory(pid, || assert_eq!(outcomes(&mut db, &pushed), ["applied"]));
+        assert!(peak < before + ELEMENTS * 2000, "{column} took {} bytes", peak - before);
     }
 }
