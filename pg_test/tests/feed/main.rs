@@ -3,6 +3,7 @@
 mod concurrency;
 mod json;
 mod notifications;
+mod own_transaction;
 mod pagila;
 mod paging;
 mod random;
