@@ -11,7 +11,7 @@ use crate::model::{Layout, Registry};
 /// returns (filled, next_block, first_skipped, last_skipped, block_count, file).
 pub fn backfill(call: &Call) -> Reply<'_> {
     session::require_writable("sync_track_time()");
-    let leaf = Relation::open(owned_table(call), Lock::Write);
+    let leaf = Relation::open(owned_table(call, "leaf"), Lock::Write);
     let registry = Registry::current();
     let entry = registry.containing(leaf.oid()).unwrap_or_else(|| error::not_tracked(&leaf.name()));
     let layout = Layout::required(&leaf, entry);

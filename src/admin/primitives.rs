@@ -20,7 +20,7 @@ pub fn database_id(call: &Call) -> Reply<'_> {
 /// `syncfeed.config(tbl)`: as last committed, whatever the transaction's snapshot.
 pub fn config(call: &Call) -> Reply<'_> {
     let registry = Registry::current();
-    let Some(entry) = registry.entry(owned_table(call)) else { return Reply::NULL };
+    let Some(entry) = registry.entry(owned_table(call, "tbl")) else { return Reply::NULL };
     let config = stored::encode(&entry.config).to_string();
     call.reply(literal::parse(call.memory(), &config, Type::JSONB, -1))
 }
@@ -28,7 +28,7 @@ pub fn config(call: &Call) -> Reply<'_> {
 /// `syncfeed.try_claim(tbl, online)`
 pub fn try_claim(call: &Call) -> Reply<'_> {
     session::check_connection();
-    let claim = Claim::on(owned_table(call));
+    let claim = Claim::on(owned_table(call, "tbl"));
     call.reply(Value::bool(claim.try_take(call.required(1, "online").as_bool())))
 }
 
@@ -39,7 +39,7 @@ pub fn release(call: &Call) -> Reply<'_> {
 
 /// `syncfeed.find_index(tbl, columns)`: the narrowest valid btree that starts with these columns.
 pub fn find_index(call: &Call) -> Reply<'_> {
-    let relation = Relation::open(owned_table(call), Lock::Read);
+    let relation = Relation::open(owned_table(call, "tbl"), Lock::Read);
     let all = relation.columns();
     let named = |name| all.iter().find(|column| column.name == literal::print(name));
     let names = call.elements(1, "columns").into_iter();
@@ -53,7 +53,7 @@ pub fn find_index(call: &Call) -> Reply<'_> {
 
 /// `syncfeed.report_progress(tbl, progress)`: shows it in `sync_tables`; NULL clears it.
 pub fn report_progress(call: &Call) -> Reply<'_> {
-    let table = owned_table(call);
+    let table = owned_table(call, "tbl");
     session::check_connection();
     let progress = call.argument(1).map_or("null".into(), literal::print);
     let arguments = [Value::oid(table), Value::text(call.memory(), &progress)];
@@ -63,7 +63,7 @@ pub fn report_progress(call: &Call) -> Reply<'_> {
 
 /// `CALL syncfeed.build_index(tbl, leaf, index_name, columns)`, concurrently.
 pub fn build_index(call: &Call) -> Reply<'_> {
-    let (table, leaf) = (owned_table(call), call.required(1, "leaf").as_oid());
+    let (table, leaf) = (owned_table(call, "tbl"), call.required(1, "leaf").as_oid());
     rights::require_table_owner(leaf);
     let quoted = |name: Value| names::quoted(&literal::print(name));
     let columns: Vec<_> = call.elements(3, "columns").into_iter().flatten().map(quoted).collect();

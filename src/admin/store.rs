@@ -11,8 +11,8 @@ use crate::model::{Config, Entry, Layout, Name, Registry, stored};
 const MOST_TABLES_IN_A_FEED: usize = 1000;
 
 /// The call's first argument, which the caller must own.
-pub fn owned_table(call: &Call) -> Oid {
-    let table = call.required(0, "tbl").as_oid();
+pub fn owned_table(call: &Call, name: &str) -> Oid {
+    let table = call.required(0, name).as_oid();
     rights::require_table_owner(table);
     table
 }
@@ -30,7 +30,7 @@ pub fn remove(registry: &Registry, table: Oid) {
 
 /// `syncfeed.save(tbl, patch)`: replaces the sections that the patch names.
 pub fn save(call: &Call) -> Reply<'_> {
-    let relation = Relation::open(owned_table(call), Lock::Read);
+    let relation = Relation::open(owned_table(call, "tbl"), Lock::Read);
     let name = Name { schema: names::of_schema(relation.schema()), name: relation.name() };
     let registry = Registry::current();
     let old = registry.entry(relation.oid());
@@ -75,18 +75,18 @@ fn new_options(old: &Entry, new: &Entry, layout: &Layout) -> Option<Event<'stati
     let (before, after) = (&old.config.tracking, &new.config.tracking);
     let comes_or_goes = |name| old.roles.publishes(name) != new.roles.publishes(name);
     if before.key != after.key || before.audience != after.audience {
-        Some(Event::NewIdentity)
+        Some(Event::NewKeyOrOwner)
     } else if before.feed != after.feed || before.soft_delete != after.soft_delete {
-        Some(Event::NewAudience)
+        Some(Event::NewFeedOrSoftDelete)
     } else {
         let is_new = before != after || layout.all.iter().any(|column| comes_or_goes(&column.name));
-        is_new.then_some(Event::NewForm)
+        is_new.then_some(Event::OtherNewOption)
     }
 }
 
 /// `syncfeed.forget(tbl)`. Its history stays for `sync_prune`, since the caller holds a strong lock.
 pub fn forget(call: &Call) -> Reply<'_> {
-    let table = owned_table(call);
+    let table = owned_table(call, "tbl");
     remove(&Registry::current(), table);
     Reply::NULL
 }

@@ -82,13 +82,13 @@ impl Pass<'_, '_, '_, '_> {
         }
     }
 
-    /// The look is worth taking only where it can save two: that for resets, and that for tombstones.
+    /// Where a user's resets and tombstones lie together, one probe can replace the scans of both.
     fn own_history(&mut self, held: Held) -> OwnHistory {
         let Part { window, source, .. } = self.part;
         let is_poll = held == Held::OlderRows && window.since.is_none();
-        let saves_two = !window.tombstone_versions.is_empty() && source.scope.own().is_some();
+        let scans_both = !window.tombstone_versions.is_empty() && source.scope.own().is_some();
         let lowest = window.from.horizon.min(window.to.horizon);
-        if is_poll && saves_two && !self.history.may_have_since(source.own_resets, lowest) {
+        if is_poll && scans_both && !self.history.may_have_since(source.own_resets, lowest) {
             return OwnHistory::NothingNew;
         }
         OwnHistory::MustBeRead

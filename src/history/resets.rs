@@ -22,10 +22,10 @@ pub enum Event<'a> {
     TriggersWereOff,
     PartitionAttached,
     PartitionRemoved,
-    /// The options now name another key or owner; another feed or soft delete; or neither.
-    NewIdentity,
-    NewAudience,
-    NewForm,
+
+    NewKeyOrOwner,
+    NewFeedOrSoftDelete,
+    OtherNewOption,
 }
 
 impl Event<'_> {
@@ -42,20 +42,20 @@ impl Event<'_> {
             Self::TriggersWereOff => (Cause::Rows, "its triggers were off for a time"),
             Self::PartitionAttached => (Cause::Rows, "a partition with rows was attached"),
             Self::PartitionRemoved => (Cause::Rows, "a partition was detached or dropped"),
-            Self::NewIdentity | Self::NewAudience => (Cause::Rows, "its options changed"),
-            Self::NewForm => (Cause::Form, "its options changed"),
+            Self::NewKeyOrOwner | Self::NewFeedOrSoftDelete => (Cause::Rows, "its options changed"),
+            Self::OtherNewOption => (Cause::Form, "its options changed"),
         };
         (cause, reason.to_owned())
     }
 
     /// Whether the key or the owner changed its meaning, so that tombstones can no longer be read.
     fn spoils_tombstones(&self) -> bool {
-        matches!(self, Self::IdentityRetyped | Self::NewIdentity)
+        matches!(self, Self::IdentityRetyped | Self::NewKeyOrOwner)
     }
 
     /// Whether `syncfeed.reset_on_ddl` can waive the reset.
     fn is_optional(&self) -> bool {
-        !self.spoils_tombstones() && !matches!(self, Self::NewAudience)
+        !self.spoils_tombstones() && !matches!(self, Self::NewFeedOrSoftDelete)
     }
 }
 

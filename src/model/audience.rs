@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::error;
+
 /// `C` is a column's name in a configuration, and the column itself in a layout.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Audience<C> {
@@ -33,6 +35,9 @@ impl<C> Audience<C> {
 /// Format 1 stores one owner column, or null for everyone.
 impl Serialize for Audience<String> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if self.owners().len() > 1 {
+            error::internal("format 1 cannot store a second owner column");
+        }
         self.first_owner().serialize(serializer)
     }
 }

@@ -72,6 +72,7 @@ pub struct Roles {
 }
 
 impl Roles {
+    /// It changes nothing, but `mentions` is written once, for those who rename too.
     pub fn of(config: &mut Config) -> Self {
         let publishes_unlisted = config.tracking.columns.is_none();
         let mentions = config.mentions().into_iter().map(|(role, name)| (role, name.clone()));

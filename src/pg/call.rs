@@ -99,17 +99,21 @@ impl Call {
         info.map_or(null_mut(), |info| info.expectedDesc)
     }
 
-    /// The result of a function that returns one value.
-    pub fn reply<'call>(&'call self, value: Value<'call>) -> Reply<'call> {
+    fn expect_result(&self, ty: pg_sys::Oid) {
         // SAFETY: it reads the call's expression, and gives no type if there is none.
-        if unsafe { pg_sys::get_fn_expr_rettype((*self.record).flinfo) } != value.ty.oid {
+        if unsafe { pg_sys::get_fn_expr_rettype((*self.record).flinfo) } != ty {
             error::other_declaration(RESULT);
         }
+    }
+
+    pub fn reply<'call>(&'call self, value: Value<'call>) -> Reply<'call> {
+        self.expect_result(value.ty.oid);
         Reply(Some(value.datum), PhantomData)
     }
 
     /// The one row of a function that has OUT parameters.
     pub fn reply_row<const N: usize>(&self, values: [Option<Value>; N]) -> Reply<'_> {
+        self.expect_result(pg_sys::RECORDOID);
         // SAFETY: `tuple_of` checks the values against the declared row type, and copies them.
         self.memory.enter(|| unsafe {
             let mut row_type = self.expected_row_type();

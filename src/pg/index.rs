@@ -124,10 +124,6 @@ impl Index {
         self.columns.len()
     }
 
-    pub fn is_natural(&self) -> bool {
-        self.columns.iter().all(|column| column.natural)
-    }
-
     /// Whether it starts with these columns, each in its natural order.
     pub fn leads_with(&self, columns: &[&Column]) -> bool {
         let natural = self.columns.iter().take_while(|indexed| indexed.natural);

@@ -1,9 +1,6 @@
 //! Postgres made safe: the home of `unsafe` and of version differences. It knows nothing of feeds.
 //!
-//! A [`Value`] carries its type, and borrows from the row or the [`Memory`] that holds it. An error
-//! crosses Rust frames as an unwind. Guards such as [`Relation`] and [`Snapshot`] stand down during
-//! one, because the abort that follows releases what they hold. For the same reason, a guard must
-//! not be kept past the call, or the subtransaction, that made it.
+//! docs/design.md has its rules for memory and errors, and the few that the compiler cannot check.
 
 pub mod access;
 pub mod backfill;

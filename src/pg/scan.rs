@@ -34,6 +34,8 @@ pub struct Scan<'a> {
     slot: *mut pg_sys::TupleTableSlot,
     keys: Vec<pg_sys::ScanKeyData>,
     on_entry: bool,
+    /// A fetch that finds nothing leaves the slot pointing at a row that the snapshot does not see.
+    has_row: bool,
 }
 
 impl<'a> Scan<'a> {
@@ -44,8 +46,8 @@ impl<'a> Scan<'a> {
         }
         let table = Relation::open(definition.table, Lock::Held);
         let index = Relation::open(definition.oid, Lock::Read);
-        let (scan, slot, keys) = (null_mut(), null_mut(), Vec::new());
-        Self { memory, definition, snapshot, table, index, scan, slot, keys, on_entry: false }
+        let (scan, slot, keys, on_entry, has_row) = Default::default();
+        Self { memory, definition, snapshot, table, index, scan, slot, keys, on_entry, has_row }
     }
 
     /// Starts over, at the first entry within the bounds. They come in the order of their columns.
@@ -111,16 +113,18 @@ impl<'a> Scan<'a> {
 
     /// Whether the snapshot sees the entry's row. If so, `row` gives it.
     pub fn fetch(&mut self) -> bool {
+        self.has_row = false;
         if !std::mem::take(&mut self.on_entry) {
             return false;
         }
         // SAFETY: the scan is on an entry, and the slot is of the table's kind.
-        self.memory.enter(|| unsafe {
+        self.has_row = self.memory.enter(|| unsafe {
             if self.slot.is_null() {
                 self.slot = pg_sys::table_slot_create(self.table.0, null_mut());
             }
             pg_sys::index_fetch_heap(self.scan, self.slot)
-        })
+        });
+        self.has_row
     }
 
     /// Moves to the next row that the snapshot sees.
@@ -134,9 +138,7 @@ impl<'a> Scan<'a> {
     }
 
     fn filled_slot(&self) -> *mut pg_sys::TupleTableSlot {
-        // SAFETY: the slot is NULL or ours.
-        let slot = unsafe { self.slot.as_ref() };
-        if slot.is_none_or(|slot| u32::from(slot.tts_flags) & pg_sys::TTS_FLAG_EMPTY != 0) {
+        if !self.has_row {
             error::internal("a row was read from a scan that has fetched none");
         }
         self.slot
@@ -144,7 +146,7 @@ impl<'a> Scan<'a> {
 
     /// The row that was last fetched.
     pub fn row(&self) -> Row<'_> {
-        // SAFETY: the slot keeps its row until the scan moves, which needs `&mut self`.
+        // SAFETY: the slot keeps its row until the next fetch, which needs `&mut self`.
         unsafe { Row::in_slot(self.filled_slot()) }
     }
 

@@ -26,19 +26,23 @@ pub fn apply_in_an_order_that_works(batch: &Batch) -> Vec<Answer> {
         return apply(batch, &key_order, &by_key);
     }
     let attempt = |steps: &[_]| session::in_subtransaction(|| apply(batch, &key_order, steps));
-    let as_sent = || {
-        let mut steps = by_key.clone();
-        steps.iter_mut().for_each(|step| step.sort_unstable());
-        attempt(&steps).map_err(require_clash)
+    match attempt(&by_key) {
+        Ok(answers) => return answers,
+        Err(failure) => drop(require_clash(failure)),
+    }
+    let mut as_sent = by_key.clone();
+    as_sent.iter_mut().for_each(|step| step.sort_unstable());
+    let clash = match attempt(&as_sent) {
+        Ok(answers) => return answers,
+        Err(failure) => require_clash(failure),
     };
-    let one_by_one = |clash: Failure| {
-        let steps: Vec<_> = (0..batch.changes.len()).map(|index| vec![index]).collect();
+    let one_by_one: Vec<_> = (0..batch.changes.len()).map(|index| vec![index]).collect();
+    match attempt(&one_by_one) {
+        Ok(answers) => answers,
         // A broken foreign key would be this order's doing, and hide the real fault.
-        let is_own_doing = |failure: &Failure| failure.is(SqlState::ERRCODE_FOREIGN_KEY_VIOLATION);
-        attempt(&steps).map_err(|failure| if is_own_doing(&failure) { clash } else { failure })
-    };
-    let outcome = attempt(&by_key).map_err(require_clash).or_else(|_| as_sent());
-    outcome.or_else(one_by_one).unwrap_or_else(|failure| failure.raise())
+        Err(failure) if failure.is(SqlState::ERRCODE_FOREIGN_KEY_VIOLATION) => clash.raise(),
+        Err(failure) => failure.raise(),
+    }
 }
 
 /// Raises any failure that another order cannot cure.

@@ -1,8 +1,7 @@
 //! Writes one change.
 //!
 //! An upsert cannot be one INSERT ... ON CONFLICT, which would demand every NOT NULL column of a row
-//! that exists. So a write looks first. Each later step gives `None` if it finds the row otherwise,
-//! and the write then looks again, in case another transaction got in between.
+//! that exists. So a write looks first, and looks again if another transaction got in between.
 
 use std::rc::Rc;
 
@@ -23,6 +22,9 @@ const EPOCH: i64 = -10_957 * DAY;
 
 /// A rule's clock, and what the change says that it read.
 type Reading<'a> = (Clock<'a>, Option<Value<'a>>);
+
+/// `None` if the row was not as the write had found it: there, or not there.
+type Step<T> = Option<T>;
 
 pub struct Writer<'a> {
     memory: Memory<'a>,
@@ -65,11 +67,11 @@ impl<'a> Writer<'a> {
     }
 
     /// The row that the statement leaves.
-    fn run(&self, statement: Statement, fields: &[Field]) -> Option<Winner> {
+    fn run(&self, statement: Statement, fields: &[Field]) -> Step<Winner> {
         statement.run(self.to, &self.change.key, fields, |row| row.winner())
     }
 
-    fn locked<T>(&self, read: impl FnMut(Stored) -> T) -> Option<T> {
+    fn locked<T>(&self, read: impl FnMut(Stored) -> T) -> Step<T> {
         Statement::Lock.run(self.to, &self.change.key, &[], read)
     }
 
@@ -120,20 +122,22 @@ impl<'a> Writer<'a> {
         self.reading(self.rules().find(|rule| self.table.entry.roles.governs(rule, name))?)
     }
 
-    fn insert(&self) -> Option<Answer> {
+    fn insert(&self) -> Step<Answer> {
         let absent = self.rules().filter(|rule| self.reading(rule).is_none());
         let clocks = absent.filter_map(|rule| self.oldest(rule));
         let fields: Vec<Field> = self.fields().chain(clocks).collect();
         self.run(Statement::Insert, &fields).map(Answer::applied)
     }
 
-    /// An absent clock is the oldest, which its column's default would not be.
+    /// An absent clock is the oldest, which its column's default would not be. Only a NOT NULL
+    /// column that holds no time is left to its default.
     fn oldest(&self, rule: &Rule) -> Option<Field<'a>> {
         let clock = self.table.layout.all.iter().find(|column| column.name == rule.clock)?;
-        Some((clock, if clock.not_null { Some(time::utc_value(EPOCH, clock)?) } else { None }))
+        let epoch = time::utc_value(EPOCH, clock);
+        if clock.not_null { epoch.map(|epoch| (clock, Some(epoch))) } else { Some((clock, None)) }
     }
 
-    fn overwrite(&self) -> Option<Answer> {
+    fn overwrite(&self) -> Step<Answer> {
         let mut fields = Vec::from_iter(self.fields().filter(|field| !field.0.always_identity));
         // No device can clear a soft-delete column that it never sees, so a newer upsert does.
         let Layout { soft_delete, published, .. } = &self.table.layout;
@@ -148,12 +152,12 @@ impl<'a> Writer<'a> {
     }
 
     /// A tie will not do: it may be a repeat from before the delete.
-    fn was_deleted_before(&self, (clock, incoming): Reading) -> Option<bool> {
+    fn was_deleted_before(&self, (clock, incoming): Reading) -> Step<bool> {
         let is_newer = |row: &Stored| clock.order(incoming, row.get(clock.column)).is_gt();
         self.locked(|row| row.deletion().is_some() && is_newer(&row))
     }
 
-    fn update(&self, fields: &[Field<'a>], unconditional: bool) -> Option<Answer> {
+    fn update(&self, fields: &[Field<'a>], unconditional: bool) -> Step<Answer> {
         let assigned = self.without_unchanged_unique_values(fields)?;
         if assigned.is_empty() {
             return self.run(Statement::Select, &[]).map(Answer::applied);
@@ -170,7 +174,7 @@ impl<'a> Writer<'a> {
 
     /// With a BEFORE trigger, Postgres picks the row lock by the SET list and not by what changes. A
     /// unique column there would make this write and the foreign-key checks of others wait for each other.
-    fn without_unchanged_unique_values(&self, fields: &[Field<'a>]) -> Option<Vec<Field<'a>>> {
+    fn without_unchanged_unique_values(&self, fields: &[Field<'a>]) -> Step<Vec<Field<'a>>> {
         let is_unique = |column: &Column| self.to.is_in_unique_index(&column.name);
         if !fields.iter().any(|(column, _)| is_unique(column)) {
             return Some(fields.to_vec());
@@ -183,7 +187,7 @@ impl<'a> Writer<'a> {
 
     /// The trigger judges a delete that is an update of a column under a rule. Any other is judged
     /// here, by the row's rule.
-    fn delete(&self) -> Option<Answer> {
+    fn delete(&self) -> Step<Answer> {
         if let Some(reading) = self.soft_delete_reading() {
             return self.update(&self.deleting_fields(Some(reading))?, false);
         }
@@ -201,13 +205,13 @@ impl<'a> Writer<'a> {
         Some(Answer::applied(Winner { key, ..Winner::default() }))
     }
 
-    fn row_that_beats(&self, (clock, incoming): Reading) -> Option<Option<Winner>> {
+    fn row_that_beats(&self, (clock, incoming): Reading) -> Step<Option<Winner>> {
         let loses = |row: &Stored| !clock.wins(incoming, row.get(clock.column), true);
         self.locked(|row| loses(&row).then(|| row.winner()))
     }
 
     /// What a soft delete sets: its column, and the change's clock.
-    fn deleting_fields(&self, reading: Option<Reading<'a>>) -> Option<Vec<Field<'a>>> {
+    fn deleting_fields(&self, reading: Option<Reading<'a>>) -> Step<Vec<Field<'a>>> {
         let column = self.table.layout.soft_delete.as_ref()?;
         // A repeat keeps the time of the first delete.
         let earlier = self.locked(|row| row.deletion().map(|value| value.copied(self.memory)))?;

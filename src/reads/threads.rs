@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use pg::{Call, Column, Index, Row, Scan, Snapshot, Type, Value, literal, session};
+use pg::{Call, Column, Row, Scan, Snapshot, Type, Value, literal, session};
 use pg::{Mode, Plan, Privilege};
 
 use crate::caller::{User, convert, find_function, rights};
@@ -113,6 +113,7 @@ impl<'a> Threads<'a> {
         let (is_own, is_peer) = (owner.equals_parameter("t", 1), peer.equals_parameter("t", 2));
         let condition = [is_own, is_peer, self.table.layout.live_condition("t")].join(" AND ");
         let and_clear = flag.map(|flag| format!(", {} = false", flag.quoted())).unwrap_or_default();
+        // With no flag column, no thread is flagged, and neither flag statement is run.
         let (mark, flag) = (watermark.quoted(), flag.map_or("false".into(), Column::quoted));
         let (table, list) = (&self.table.sql_name, format!("{}, {mark}, {flag}", peer.quoted()));
         let select = |ending| format!("SELECT {list} FROM {table} AS t WHERE {condition} {ending}");
@@ -153,19 +154,16 @@ impl<'a> Threads<'a> {
     }
 
     /// The peer's row, if a unique index finds it and no rights stand in the way.
-    pub fn peek<'t>(&'t self, peer: Peer) -> Option<Thread> {
+    pub fn peek(&self, peer: Peer) -> Option<Thread> {
         let can_peek = self.table.partitioned_members.is_empty() && self.may_update();
         let leaf = self.table.leaves.first().filter(|_| can_peek)?;
         let columns = self.columns();
-        let with_order = |index: &'t Index| {
-            let is_usable = index.is_scannable() && index.unique && index.is_natural();
-            let order = is_usable.then(|| index.places_in(&[columns.owner, columns.peer]))??;
-            (order.contains(&0) && order.contains(&1)).then_some((index, order))
-        };
-        let (index, order) = leaf.indexes.iter().find_map(with_order)?;
+        let (pair, swapped) = ([columns.owner, columns.peer], [columns.peer, columns.owner]);
+        let mut unique = leaf.indexes.iter().filter(|index| index.unique && index.width() == 2);
+        let index = unique.find(|index| index.leads_with(&pair) || index.leads_with(&swapped))?;
         let (values, snapshot) = ([self.owner?, peer.value?], Snapshot::take());
         let mut scan = Scan::open(self.user.memory, index, &snapshot);
-        scan.seek_equal(order.into_iter().map(|place| values[place]));
+        scan.seek_equal(index.places_in(&pair)?.into_iter().map(|place| values[place]));
         let row = scan.next_row().filter(|row| !leaf.layout.is_deleted(row))?;
         let flag = columns.flag.and_then(|flag| row.get(flag));
         Some(Thread::new(row.get(columns.peer), row.get(columns.watermark), flag))
