@@ -13,11 +13,10 @@ pub mod pg_test {
 #[allow(clippy::module_inception, reason = "pgrx-tests calls the functions of this schema")]
 #[pgrx::pg_schema]
 mod tests {
-    use pgrx::prelude::*;
-
     use pg::json::{self, BigNumbers};
     use pg::spi::{self, Mode};
     use pg::{Memory, Type, Value, literal, session};
+    use pgrx::prelude::*;
 
     fn run(sql: &str) -> String {
         spi::execute(Mode::Statement, sql, &[]).unwrap_or_default()

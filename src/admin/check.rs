@@ -4,7 +4,6 @@ use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Val
 use pg::{Privilege, access, catalog, session};
 
 use crate::caller::rights;
-
 use crate::model::fires_after_stamp;
 use crate::model::{Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table};
 

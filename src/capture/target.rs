@@ -2,9 +2,10 @@
 
 use std::rc::Rc;
 
-use pg::{Cache, Column, Oid, Relation, Row};
+use pg::{Cache, Column, Oid, Relation, Row, Watch};
 
-use crate::model::{ColumnRole, Entry, Layout, Registry, fires_after_stamp};
+use crate::model::ColumnRole::{self, Ignored, Key, Owner, Stamp};
+use crate::model::{Entry, Layout, Registry, fires_after_stamp};
 use crate::rules::{Draft, Rules};
 
 pub struct Target {
@@ -27,19 +28,15 @@ thread_local! {
 impl Target {
     /// `None` for a table that has the triggers but no configuration, as after a schema-only restore.
     pub fn of(relation: &Relation) -> Rc<Option<Self>> {
-        TARGETS.with(|targets| {
-            targets.get(relation.oid(), |watch| {
-                let registry = Registry::current();
-                watch.include(&registry.watch);
-                watch.add(relation.oid());
-                let entry = registry.containing(relation.oid())?;
-                Some(Self::describe(relation, Rc::clone(entry), registry.history))
-            })
-        })
+        let describe = |watch: &mut Watch| Self::describe(relation, watch);
+        TARGETS.with(|targets| targets.get(relation.oid(), describe))
     }
 
-    fn describe(relation: &Relation, entry: Rc<Entry>, history: Oid) -> Self {
-        use ColumnRole::{Ignored, Key, Owner, Stamp};
+    fn describe(relation: &Relation, watch: &mut Watch) -> Option<Self> {
+        let registry = Registry::current();
+        watch.include(&registry.watch);
+        watch.add(relation.oid());
+        let (entry, history) = (Rc::clone(registry.containing(relation.oid())?), registry.history);
         let layout = Layout::required(relation, &entry);
         let rules = Rules::new(&entry, &layout).unwrap_or_else(|fault| fault.raise(&entry.label));
         let has_last_word = !relation.triggers().iter().any(fires_after_stamp);
@@ -52,7 +49,7 @@ impl Target {
         let vital = layout.key.iter().chain(layout.audience_columns()).chain(&layout.watermark);
         let skips = entry.config.tracking.skip_unchanged && has_last_word;
         let compared = skips.then(|| inputs(relation, noticed.chain(vital)));
-        Self { entry, history, layout, rules, has_last_word, identity, compared }
+        Some(Self { entry, history, layout, rules, has_last_word, identity, compared })
     }
 
     /// Whether devices need not hear of this update.

@@ -8,7 +8,7 @@
 use pg::{Row, literal};
 
 use super::target::Target;
-use crate::history::{self, Stream};
+use crate::history::{self, EVERYONE, Stream};
 use crate::model::Layout;
 use crate::rules::Draft;
 use crate::settings;
@@ -16,9 +16,8 @@ use crate::settings;
 pub fn may_leave_owner(target: &Target, old: &Row, draft: &Draft) -> bool {
     let written = target.layout.soft_delete.as_ref().filter(|column| !column.is_generated());
     let deletes = Layout::means_deleted(written.and_then(|column| draft.get(column)));
-    !target.has_last_word
-        || target.identity.iter().any(|column| draft.changes(old, column))
-        || deletes && settings::RECORD_DELETES.get()
+    let moves = target.identity.iter().any(|column| draft.changes(old, column));
+    !target.has_last_word || moves || deletes && settings::RECORD_DELETES.get()
 }
 
 /// Adds one for each of the row's owners, unless no device can have the row.
@@ -29,7 +28,7 @@ pub fn add(target: &Target, row: &Row) {
         return;
     }
     if layout.audience.is_everyone() {
-        history::add_tombstone(target.history, Stream::of_everyone(table), None, &key);
+        history::add_tombstone(target.history, Stream { table, owner_hash: EVERYONE }, None, &key);
     }
     for column in layout.audience.owners() {
         let Some(owner) = row.get(column) else { continue };

@@ -40,10 +40,6 @@ pub struct Ending {
     pub has_more: bool,
 }
 
-impl Ending {
-    pub const NOTHING_NEW: Self = Self { cursor: None, has_more: false };
-}
-
 pub trait Sink {
     fn byte_limit(&self, setting: isize) -> isize {
         setting

@@ -13,6 +13,7 @@ use crate::error;
 
 /// From this many open transactions on, a cursor is worth replacing with one half as long.
 const MANY_OPEN: usize = 32;
+const NOTHING_NEW: Ending = Ending { cursor: None, has_more: false };
 
 /// The client has every change of the covered tables that `from` sees.
 struct Client {
@@ -23,7 +24,7 @@ struct Client {
 
 pub fn fill(view: &View, cursor: Option<Cursor>, page: &mut Page) -> Ending {
     let Some((mut client, interrupted)) = starting_point(view, cursor) else {
-        return Ending::NOTHING_NEW;
+        return NOTHING_NEW;
     };
     let would_shorten = client.from.open().len() >= MANY_OPEN.max(2 * view.frontier.open().len());
     let needs_new_cursor = would_shorten || interrupted.is_some();
@@ -38,7 +39,7 @@ pub fn fill(view: &View, cursor: Option<Cursor>, page: &mut Page) -> Ending {
     }
 
     if !needs_new_cursor && !page.is_worth_a_cursor() {
-        return Ending::NOTHING_NEW;
+        return NOTHING_NEW;
     }
     Ending { cursor: Some(view.issue(client.from, client.covered, None)), has_more: false }
 }

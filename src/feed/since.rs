@@ -28,11 +28,10 @@ pub fn cursor_from_time(call: &Call) -> Reply<'_> {
 
 /// Whether a client that has the rows stamped up to a time needs only those stamped later.
 fn stamps_suffice(view: &View, source: &Source, time: i64) -> bool {
-    let mut suffice = source.table.entry.config.time.as_ref().is_some_and(|stamp| stamp.ready);
+    let mut enough = source.table.entry.config.time.as_ref().is_some_and(|stamp| stamp.ready);
     let mut history = view.history();
     for stream in [source.common_resets(), source.own_resets] {
-        history
-            .visit_resets(stream, Version::MIN, |reset| suffice &= !reset.hides_rows_since(time));
+        history.visit_resets(stream, Version::MIN, |reset| enough &= !reset.hides_rows_since(time));
     }
-    suffice
+    enough
 }

@@ -10,7 +10,7 @@ use syncfeed_cursor::{Cursor, Frontier, Holder, Round, Seen, TableId, checksum};
 use super::origin;
 use crate::caller::{Scope, User, rights};
 use crate::error;
-use crate::history::{self, Reader, Stream};
+use crate::history::{self, EVERYONE, Reader, Stream};
 use crate::model::{Entry, Leaf, Registry, Table};
 
 /// A table, as one user reads it.
@@ -36,11 +36,11 @@ impl<'a> Source<'a> {
     }
 
     pub fn common_resets(&self) -> Stream {
-        Stream::of_everyone(self.table.oid())
+        Stream { owner_hash: EVERYONE, ..self.own_resets }
     }
 
     pub fn tombstones(&self) -> Stream {
-        Stream { table: self.table.oid(), owner_hash: self.scope.own().map_or(0, |own| own.hash) }
+        if self.scope.own().is_some() { self.own_resets } else { self.common_resets() }
     }
 }
 

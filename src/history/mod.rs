@@ -7,5 +7,5 @@ pub mod resets;
 mod writes;
 
 pub use reader::{Reader, Write, index};
-pub use records::{Reset, Stream, Tombstone, add_tombstone};
+pub use records::{EVERYONE, Reset, Stream, Tombstone, add_tombstone};
 pub use writes::{count_write, own_writes};

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use pg::{Bound, Cache, Index, Lock, Memory, Oid, Relation, Scan, Snapshot, Test, Value};
+use pg::{Bound, Cache, Index, Lock, Memory, Oid, Relation, Scan, Snapshot, Test, Value, Watch};
 use syncfeed_cursor::{Version, Versions};
 
 use super::{Reset, Stream, Tombstone};
@@ -16,13 +16,12 @@ thread_local! {
 /// Locks the history, and gives its index.
 pub fn index(history: Oid) -> Rc<Index> {
     pg::lock(history, Lock::Read);
-    INDEX.with(|cache| {
-        cache.get(history, |watch| {
-            watch.add(history);
-            let mut indexes = Index::all_on(&Relation::open(history, Lock::Held)).into_iter();
-            indexes.find(Index::is_scannable).unwrap_or_else(|| error::no_history_index())
-        })
-    })
+    let find = |watch: &mut Watch| {
+        watch.add(history);
+        let mut indexes = Index::all_on(&Relation::open(history, Lock::Held)).into_iter();
+        indexes.find(Index::is_scannable).unwrap_or_else(|| error::no_history_index())
+    };
+    INDEX.with(|cache| cache.get(history, find))
 }
 
 const TOMBSTONES: (Test, bool) = (Test::Equal, false);

@@ -21,12 +21,8 @@ pub struct Stream {
     pub owner_hash: i64,
 }
 
-impl Stream {
-    /// For what concerns every user of the table.
-    pub fn of_everyone(table: Oid) -> Self {
-        Self { table, owner_hash: 0 }
-    }
-}
+/// The owner hash of what concerns every user of a table.
+pub const EVERYONE: i64 = 0;
 
 /// Why devices must download a table again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,7 +3,7 @@
 use pg::{Memory, Oid, Value};
 use syncfeed_cursor::{Seen, Version};
 
-use super::records::{self, Cause, Reset, Stream};
+use super::records::{self, Cause, EVERYONE, Reset, Stream};
 use crate::model::{Entry, Registry};
 use crate::{error, notify, settings};
 
@@ -91,7 +91,7 @@ pub fn disown_all_cursors(registry: &Registry) {
 
 fn reset(registry: &Registry, entry: &Entry, cause: Cause, user: Option<(&str, i64)>) {
     let (id, owner_hash) = user.unzip();
-    let stream = Stream { table: entry.oid, owner_hash: owner_hash.unwrap_or_default() };
+    let stream = Stream { table: entry.oid, owner_hash: owner_hash.unwrap_or(EVERYONE) };
     records::add_reset(registry.history, stream, cause);
     notify::feed_changed(entry, id);
 }

@@ -2,7 +2,6 @@
 
 mod audience;
 mod config;
-mod entry;
 mod layout;
 mod leaf;
 mod registry;
@@ -13,10 +12,9 @@ mod table;
 
 pub use audience::Audience;
 pub use config::{Config, Name, Rule, Ties, Unread};
-pub use entry::Entry;
 pub use layout::Layout;
 pub use leaf::{Leaf, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, fires_after_stamp};
-pub use registry::Registry;
+pub use registry::{Entry, Registry};
 pub use roles::{ColumnRole, Roles, VERSION_COLUMN};
 pub use spans::SpanWalk;
 pub use table::Table;

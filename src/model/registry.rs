@@ -8,9 +8,32 @@ use pg::{Cache, Lock, Mode, Oid, Relation, Row, Value, Watch};
 use pg::{access, catalog, literal, names, session, spi, wal};
 use rustc_hash::FxHashMap;
 
-use super::stored;
-use super::{Entry, Name};
+use super::{Config, Name, Roles, stored};
 use crate::error;
+
+/// A row of `syncfeed.tracked`.
+pub struct Entry {
+    pub oid: Oid,
+    pub name: Name,
+    /// The name that clients know.
+    pub label: String,
+    pub config: Config,
+    pub roles: Roles,
+}
+
+impl Entry {
+    pub fn new(oid: Oid, name: Name, mut config: Config) -> Self {
+        Self { oid, label: name.to_string(), name, roles: Roles::of(&mut config), config }
+    }
+
+    /// A dump that left a table out still has its row, with no oid.
+    fn read(row: &Row) -> Option<Self> {
+        let (oid, name) = (row.at(3)?.as_oid(), name_in(row));
+        let config = stored::decode(&text(row, 2));
+        let config = config.unwrap_or_else(|reason| error::bad_config(&name.to_string(), &reason));
+        Some(Self::new(oid, name, config))
+    }
+}
 
 #[derive(Default)]
 pub struct Registry {
@@ -44,23 +67,14 @@ fn name_in(row: &Row) -> Name {
     Name { schema: text(row, 0), name: text(row, 1) }
 }
 
-/// A dump that left a table out still has its row, with no oid.
-fn entry_in(row: &Row) -> Option<Entry> {
-    let (oid, name) = (row.at(3)?.as_oid(), name_in(row));
-    let config = stored::decode(&text(row, 2));
-    let config = config.unwrap_or_else(|reason| error::bad_config(&name.to_string(), &reason));
-    Some(Entry::new(oid, name, config))
-}
-
 impl Registry {
     pub fn current() -> Rc<Self> {
-        REGISTRY.with(|cache| {
-            cache.get(Oid::INVALID, |watch| {
-                let registry = Self::load();
-                watch.include(&registry.watch);
-                registry
-            })
-        })
+        let load = |watch: &mut Watch| {
+            let registry = Self::load();
+            watch.include(&registry.watch);
+            registry
+        };
+        REGISTRY.with(|cache| cache.get(Oid::INVALID, load))
     }
 
     fn load() -> Self {
@@ -74,7 +88,7 @@ impl Registry {
         registry.identity = identity.find_in_rows(|row| Some(name_in(&row)));
         registry.read_instance(&instance);
         tracked.find_in_rows(|row| {
-            registry.entries.extend(entry_in(&row).map(|entry| (entry.oid, Rc::new(entry))));
+            registry.entries.extend(Entry::read(&row).map(|entry| (entry.oid, Rc::new(entry))));
             None::<()>
         });
         for entry in registry.entries().into_iter().filter(|entry| entry.config.ready) {

@@ -57,9 +57,8 @@ fn require_same((stored, understood): (&Json, &Json)) -> Result<(), String> {
             if let Some(key) = stored.keys().find(|&key| !understood.contains_key(key)) {
                 return Err(format!("unknown field `{key}`"));
             }
-            understood.iter().try_for_each(|(key, understood)| {
-                require_same((stored.get(key).ok_or(format!("missing field `{key}`"))?, understood))
-            })
+            let get = |key| stored.get(key).ok_or_else(|| format!("missing field `{key}`"));
+            understood.iter().try_for_each(|(key, read)| require_same((get(key)?, read)))
         }
         (Json::Array(items), Json::Array(read)) => zip(items, read).try_for_each(require_same),
         _ if stored == understood => Ok(()),

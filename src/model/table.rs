@@ -59,9 +59,8 @@ impl Table {
     /// The same, for a table that must be usable.
     pub fn open(oid: Oid) -> Rc<Self> {
         let name = || names::of_relation(oid);
-        Self::try_open(oid)
-            .unwrap_or_else(|| error::not_tracked(&name()))
-            .unwrap_or_else(|fault| fault.raise(&name()))
+        let table = Self::try_open(oid).unwrap_or_else(|| error::not_tracked(&name()));
+        table.unwrap_or_else(|fault| fault.raise(&name()))
     }
 
     fn describe(registry: &Registry, entry: &Rc<Entry>, watch: &mut Watch) -> Result<Self, Fault> {
@@ -94,21 +93,17 @@ impl Table {
             if member.is_partitioned() {
                 table.partitioned_members.push(oid);
                 pending.extend(catalog::children(oid, &Snapshot::latest()));
-            } else {
-                table.add_leaf(&member);
+                continue;
+            }
+            table.faults.extend(leaf::trigger_faults(&member));
+            match Leaf::describe(&member, entry, &table.layout) {
+                Ok(leaf) => table.leaves.push(leaf),
+                Err(fault) => table.faults.push(fault),
             }
         }
         table.leaves.sort_by_key(|leaf| leaf.oid.to_u32());
         table.members.sort_by_key(|member| member.to_u32());
         Ok(table)
-    }
-
-    fn add_leaf(&mut self, relation: &Relation) {
-        self.faults.extend(leaf::trigger_faults(relation));
-        match Leaf::describe(relation, &self.entry, &self.layout) {
-            Ok(leaf) => self.leaves.push(leaf),
-            Err(fault) => self.faults.push(fault),
-        }
     }
 
     /// Orders tables so that each follows those that it refers to, as far as cycles allow.

@@ -1,6 +1,6 @@
 //! The caller's rights.
 
-use pgrx::pg_sys::{self, AclMode, AclResult::ACLCHECK_OK, Oid};
+use pgrx::pg_sys::{self, AclMode, AclResult::ACLCHECK_OK, Oid, pg_attribute_aclcheck};
 
 use crate::Column;
 use crate::formats;
@@ -55,10 +55,8 @@ pub fn has_on_table(privilege: Privilege, table: Oid) -> bool {
 /// Whether it is granted on the table, or on each of the columns.
 pub fn has<'a>(privilege: Privilege, table: Oid, mut on: impl Iterator<Item = &'a Column>) -> bool {
     // SAFETY: a catalog look-up.
-    let is_granted = |column: &Column| unsafe {
-        pg_sys::pg_attribute_aclcheck(table, column.number, caller(), privilege as _) == ACLCHECK_OK
-    };
-    has_on_table(privilege, table) || on.all(is_granted)
+    let check = |number| unsafe { pg_attribute_aclcheck(table, number, caller(), privilege as _) };
+    has_on_table(privilege, table) || on.all(|column| check(column.number) == ACLCHECK_OK)
 }
 
 /// Whether the caller may write to the table in any way.

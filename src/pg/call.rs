@@ -114,14 +114,15 @@ impl Call {
     /// The one row of a function that has OUT parameters.
     pub fn reply_row<const N: usize>(&self, values: [Option<Value>; N]) -> Reply<'_> {
         self.expect_result(pg_sys::RECORDOID);
-        // SAFETY: `tuple_of` checks the values against the declared row type, and copies them.
+        // SAFETY: `unzip` checks the values against the declared row type, and the tuple copies them.
         self.memory.enter(|| unsafe {
             let mut row_type = self.expected_row_type();
             if row_type.is_null() {
                 pg_sys::get_call_result_type(self.record, null_mut(), &mut row_type);
             }
             let blessed = row_type.as_mut().map_or(null_mut(), |row| pg_sys::BlessTupleDesc(row));
-            let tuple = row::tuple_of(RESULT, blessed, values);
+            let (mut datums, mut nulls) = row::unzip(RESULT, blessed, values);
+            let tuple = pg_sys::heap_form_tuple(blessed, datums.as_mut_ptr(), nulls.as_mut_ptr());
             Reply(Some(pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data)), PhantomData)
         })
     }

@@ -10,8 +10,7 @@ use crate::{Lock, Relation, Snapshot, missing};
 /// A catalog, an index on it, and the oid column that the index leads with.
 struct Lookup(Oid, u32, u32);
 
-const CLASS_BY_OID: Lookup =
-    Lookup(pg_sys::RelationRelationId, pg_sys::ClassOidIndexId, pg_sys::Anum_pg_class_oid);
+const CLASS_BY_OID: Lookup = Lookup(pg_sys::RelationRelationId, pg_sys::ClassOidIndexId, 1);
 // pgrx does not bind pg_inherits.
 const INHERITS_BY_PARENT: Lookup = Lookup(Oid::from_u32(2611), 2187, 2);
 

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use pgrx::pg_sys::{self, MemoryContext};
+use pgrx::pg_sys::{self, AllocSetContextCreateInternal, MemoryContext};
 
 use crate::raw::unwinding;
 
@@ -57,8 +57,7 @@ impl<'m> Scratch<'m> {
         let first = pg_sys::ALLOCSET_DEFAULT_INITSIZE as usize;
         let most = pg_sys::ALLOCSET_DEFAULT_MAXSIZE as usize;
         // SAFETY: the parent is alive, and takes its child with it after an error.
-        let create =
-            || unsafe { pg_sys::AllocSetContextCreateInternal(parent, name, 0, first, most) };
+        let create = || unsafe { AllocSetContextCreateInternal(parent, name, 0, first, most) };
         let memory = Memory(*self.context.get_or_insert_with(create), PhantomData);
         let result = memory.enter(|| work(memory));
         // SAFETY: `work` takes any lifetime, so nothing that it gave back borrows from the context.

@@ -66,9 +66,8 @@ pub fn passing(plan: &Plan, snapshot: &Snapshot, partition: Oid, rows: &[Address
         }
     };
     Memory::briefly(|memory| {
-        let addresses =
-            Array { lengths, elements }.into_value(memory, Type::of(pg_sys::TIDARRAYOID));
-        let arguments = [Some(addresses), Some(Value::oid(partition))];
+        let tids = Array { lengths, elements }.into_value(memory, Type::of(pg_sys::TIDARRAYOID));
+        let arguments = [Some(tids), Some(Value::oid(partition))];
         snapshot.while_active(|| plan.run(Mode::ActiveSnapshot, &arguments, mark));
     });
     passes

@@ -200,9 +200,11 @@ impl Relation {
         if self.class().relam != pg_sys::HEAP_TABLE_AM_OID {
             error::other_declaration(&format!("the access method of {what}"));
         }
-        // SAFETY: `tuple_of` checks the values against the row type, and the table is a heap.
+        let row_type = self.data().rd_att;
+        // SAFETY: `unzip` checks the values against the row type, and the table is a heap.
         unsafe {
-            let tuple = row::tuple_of(what, self.data().rd_att, values);
+            let (mut datums, mut nulls) = row::unzip(what, row_type, values);
+            let tuple = pg_sys::heap_form_tuple(row_type, datums.as_mut_ptr(), nulls.as_mut_ptr());
             pg_sys::CatalogTupleInsert(self.0, tuple);
             pg_sys::heap_freetuple(tuple);
         }

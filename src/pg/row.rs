@@ -12,8 +12,6 @@ use crate::{Column, Type};
 /// A value for a column; `None` is NULL.
 pub type Field<'a> = (&'a Column, Option<Value<'a>>);
 
-type Values<'a, const N: usize> = [Option<Value<'a>>; N];
-
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     pub(crate) description: TupleDesc,
@@ -91,7 +89,7 @@ impl<'a> Row<'a> {
 pub unsafe fn unzip<const N: usize>(
     what: &str,
     description: TupleDesc,
-    values: Values<N>,
+    values: [Option<Value>; N],
 ) -> ([Datum; N], [bool; N]) {
     // SAFETY: the caller's promise.
     let declared = if description.is_null() { &[] } else { unsafe { attributes(description) } };
@@ -100,16 +98,4 @@ pub unsafe fn unzip<const N: usize>(
         error::other_declaration(what);
     }
     (values.map(datum_of), values.map(|value| value.is_none()))
-}
-
-/// The same, as a tuple in the current memory context.
-///
-/// # Safety
-/// `of` is NULL or valid.
-pub unsafe fn tuple_of<const N: usize>(what: &str, of: TupleDesc, values: Values<N>) -> HeapTuple {
-    // SAFETY: the caller's promise, and `unzip` checks the values.
-    unsafe {
-        let (mut datums, mut nulls) = unzip(what, of, values);
-        heap_form_tuple(of, datums.as_mut_ptr(), nulls.as_mut_ptr())
-    }
 }

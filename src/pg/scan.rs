@@ -177,15 +177,12 @@ fn scan_key(index: &Index, (position, test, value): Bound) -> pg_sys::ScanKeyDat
 
 impl Drop for Scan<'_> {
     fn drop(&mut self) {
-        if unwinding() {
-            return;
-        }
         // SAFETY: each is NULL or ours, and released once.
         unsafe {
-            if !self.slot.is_null() {
+            if !self.slot.is_null() && !unwinding() {
                 pg_sys::ExecDropSingleTupleTableSlot(self.slot);
             }
-            if !self.scan.is_null() {
+            if !self.scan.is_null() && !unwinding() {
                 pg_sys::index_endscan(self.scan);
             }
         }

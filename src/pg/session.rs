@@ -90,10 +90,9 @@ pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = memory;
         let outcome = catch(work);
-        if outcome.is_ok() {
-            pg_sys::ReleaseCurrentSubTransaction()
-        } else {
-            pg_sys::RollbackAndReleaseCurrentSubTransaction()
+        match outcome {
+            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
+            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, resources);
         outcome

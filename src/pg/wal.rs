@@ -28,12 +28,11 @@ pub fn position() -> WalPosition {
         }
         // At a boundary the insert position lies past a page header that nobody has written yet.
         let insert = pg_sys::GetXLogInsertRecPtr();
-        let header = if insert % pg_sys::wal_segment_size as u64 == SEGMENT_HEADER {
-            SEGMENT_HEADER
-        } else if insert % u64::from(pg_sys::XLOG_BLCKSZ) == PAGE_HEADER {
-            PAGE_HEADER
-        } else {
-            0
+        let (segment, page) = (pg_sys::wal_segment_size as u64, u64::from(pg_sys::XLOG_BLCKSZ));
+        let header = match (insert % segment, insert % page) {
+            (SEGMENT_HEADER, _) => SEGMENT_HEADER,
+            (_, PAGE_HEADER) => PAGE_HEADER,
+            _ => 0,
         };
         let timeline = pg_sys::GetWALInsertionTimeLine();
         WalPosition { timeline, lsn: insert - header, on_standby: false }
