@@ -22,8 +22,8 @@ impl Fault {
     }
 }
 
-// Arguments
 errors! {
+    // Arguments
     bad_page_size(size: i64, most: i64): ERRCODE_INVALID_PARAMETER_VALUE,
         "page_size {size} is out of range", "Pass a page_size from 1 to {most}.";
     no_tables_named(): ERRCODE_INVALID_PARAMETER_VALUE,
@@ -32,10 +32,8 @@ errors! {
         "row_id {row_id} is negative", "Pass the id of the last message read, or 0 for none.";
     negative_margin(): ERRCODE_INVALID_PARAMETER_VALUE,
         "margin must not be negative", "Pass the longest time that a write transaction stays open.";
-}
 
-// Cursors
-errors! {
+    // Cursors
     cursor_of_another_feed(feed: &str): ERRCODE_INVALID_PARAMETER_VALUE,
         "the cursor is not one of feed \"{feed}\"", "Keep one cursor for each feed, or pass NULL to start again.";
     cursor_of_another_user(): ERRCODE_INVALID_PARAMETER_VALUE,
@@ -46,10 +44,8 @@ errors! {
         "this standby is behind the cursor", "Try again with the same cursor, here or on the primary.";
     rewritten_since_snapshot(table: &str): ERRCODE_T_R_SERIALIZATION_FAILURE,
         "table \"{table}\" was rewritten after this transaction took its snapshot", "Try again in a new transaction.";
-}
 
-// Tables and feeds
-errors! {
+    // Tables and feeds
     unsyncable(table: &str, problem: &str, hint: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table \"{table}\" cannot be synced: {problem}", "{hint}";
     empty_feed(feed: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -69,10 +65,8 @@ errors! {
         "cannot drop column \"{column}\" of table \"{table}\" because pg_syncfeed needs it", "Run CALL {cure} first.";
     must_stay_logged(table: &str): ERRCODE_WRONG_OBJECT_TYPE,
         "tracked table \"{table}\" must stay permanent, with no unlogged or foreign partition", "Run CALL sync_untrack() first.";
-}
 
-// Access
-errors! {
+    // Access
     may_not_read(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for table \"{table}\"",
         "Grant USAGE on its schema, and SELECT on the table or on its published, owner, soft-delete and sync_version columns.";
@@ -95,10 +89,8 @@ errors! {
         "function {name} no longer exists", "Create it again, or name another with CALL {cure}.";
     refused_by_policy(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "a policy of table \"{table}\" does not allow this write", "Check the table's row-level security policies.";
-}
 
-// Watermarks
-errors! {
+    // Watermarks
     no_watermarks(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "no table keeps read watermarks", "Run CALL sync_track_reads() first.";
     no_watermark(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -109,10 +101,8 @@ errors! {
         "table \"{table}\" has no messages table", "Run CALL sync_track_unread() first.";
     unknown_peer(table: &str, peer: &str): ERRCODE_NO_DATA_FOUND,
         "the user has no peer \"{peer}\" in table \"{table}\"", "Insert the peer's row first.";
-}
 
-// Pushes
-errors! {
+    // Pushes
     too_many_changes(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "a push takes at most {most} changes", "Send them in several calls.";
     malformed_push(problem: &str): ERRCODE_INVALID_PARAMETER_VALUE,
@@ -127,10 +117,8 @@ errors! {
         "table \"{table}\" goes to everyone, and takes no pushes", "Write it with SQL on the server.";
     row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "the row is not this user's", "A push writes only the rows that user_id owns.";
-}
 
-// A private schema that has been tampered with
-errors! {
+    // A private schema that has been tampered with
     no_private_table(name: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "pg_syncfeed's table syncfeed.{name} does not exist", "Give the table and its schema their names back.";
     no_history_index(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,

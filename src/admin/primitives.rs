@@ -1,7 +1,7 @@
 //! The small things that the procedures in sql/ cannot do in SQL. Any role can call them, so each
 //! checks what it needs.
 
-use pg::{Call, Claim, Index, Lock, Relation, Reply, Trigger, Type, Value};
+use pg::{Call, Index, Lock, Relation, Reply, Trigger, Type, Value};
 use pg::{Mode, literal, names, session, spi, worker};
 
 use super::store::owned_table;
@@ -28,12 +28,12 @@ pub fn config(call: &Call) -> Reply<'_> {
 /// `syncfeed.try_claim(tbl, online)`
 pub fn try_claim(call: &Call) -> Reply<'_> {
     session::check_connection();
-    let claim = Claim::on(owned_table(call, "tbl"));
+    let claim = session::Claim::on(owned_table(call, "tbl"));
     call.reply(Value::bool(claim.try_take(call.required(1, "online").as_bool())))
 }
 
 pub fn release(call: &Call) -> Reply<'_> {
-    Claim::on(call.required(0, "tbl").as_oid()).release();
+    session::Claim::on(call.required(0, "tbl").as_oid()).release();
     Reply::NULL
 }
 

@@ -1,13 +1,13 @@
 //! Postgres made safe: the home of `unsafe` and of version differences. It knows nothing of feeds.
 //!
 //! docs/design.md has its rules for memory and errors, and the few that the compiler cannot check.
+#![cfg_attr(doctest, doc = include_str!("../../pg_test/soundness.md"))]
 
 pub mod access;
 pub mod backfill;
 mod buffer;
 mod call;
 pub mod catalog;
-mod claim;
 mod column;
 pub mod compose;
 pub mod ddl;
@@ -40,7 +40,6 @@ pub mod worker;
 pub use access::Privilege;
 pub use buffer::TextBuffer;
 pub use call::{Call, Reply, ResultSet, enter};
-pub use claim::Claim;
 pub use column::{Column, Generated};
 pub use failure::{Failure, SqlState, catch, finally};
 pub use function::Function;
@@ -56,7 +55,3 @@ pub use trigger::{Trigger, trigger_depth};
 pub use types::{Kind, Type};
 pub use value::Value;
 pub use watch::{Cache, Watch};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../pg_test/soundness.md")]
-struct Soundness;
