@@ -112,13 +112,14 @@ impl Type {
 
     /// The types that an array, a composite, a range or a multirange is made of.
     pub(crate) fn components(self) -> Vec<Self> {
-        // SAFETY: catalog look-ups, each for its kind of type. The description is a copy.
+        // SAFETY: catalog look-ups, each for its kind of type. The fields are read before the next.
         unsafe {
             match pg_sys::get_typtype(self.base) as u8 {
                 pg_sys::TYPTYPE_COMPOSITE => {
-                    let fields = attributes(pg_sys::lookup_rowtype_tupdesc_copy(self.base, -1));
+                    let fields = attributes((*self.cached(pg_sys::TYPECACHE_TUPDESC)).tupDesc);
                     let live = fields.iter().filter(|field| !field.attisdropped);
-                    live.map(|field| Self::of(field.atttypid)).collect()
+                    let oids: Vec<Oid> = live.map(|field| field.atttypid).collect();
+                    oids.into_iter().map(Self::of).collect()
                 }
                 pg_sys::TYPTYPE_RANGE => vec![Self::of(pg_sys::get_range_subtype(self.base))],
                 pg_sys::TYPTYPE_MULTIRANGE => {

@@ -71,6 +71,7 @@ fn it_is_refused_as_its_literal_would_be() {
 }
 
 /// A domain's checks take about 6 kB to set up, which must not be spent on each element.
+/// Postgres takes over 1 kB for the JSON of each composite in the answer.
 #[test]
 fn a_domain_inside_it_costs_no_memory_for_each_element() {
     const ELEMENTS: u64 = 50_000;
@@ -80,6 +81,6 @@ fn a_domain_inside_it_costs_no_memory_for_each_element() {
         let pushed = change(column, &format!("[{}]", vec![element; ELEMENTS as usize].join(",")));
         let before = memory::private_memory(pid);
         let peak = memory::peak_memory(pid, || assert_eq!(outcomes(&mut db, &pushed), ["applied"]));
-        assert!(peak < before + ELEMENTS * 2000, "{column} took {} bytes", peak - before);
+        assert!(peak < before + ELEMENTS * 3000, "{column} took {} bytes", peak - before);
     }
 }
