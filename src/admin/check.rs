@@ -108,9 +108,8 @@ fn exists(function: &Name, takes_text: bool) -> bool {
 /// Whether each partition has an index on the owner and then these columns.
 fn is_indexed(table: &Table, names: &[&String]) -> bool {
     table.leaves.iter().all(|leaf| {
-        let named = |&name: &&String| leaf.layout.all.iter().find(|column| column.name == *name);
-        let owner = leaf.layout.audience.first_owner();
-        let columns = Vec::from_iter(owner.into_iter().chain(names.iter().filter_map(named)));
+        let named = names.iter().filter_map(|name| leaf.layout.named(name));
+        let columns = Vec::from_iter(leaf.layout.audience.first_owner().into_iter().chain(named));
         leaf.indexes.iter().any(|index| index.leads_with(&columns))
     })
 }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use pg::{Cache, Column, Oid, Relation, Row, Watch};
 
-use crate::model::ColumnRole::{self, Ignored, Key, Owner, Stamp};
+use crate::model::ColumnRole::{Ignored, Stamp};
 use crate::model::{Entry, Layout, Registry, fires_after_stamp};
 use crate::rules::{Draft, Rules};
 
@@ -41,14 +41,14 @@ impl Target {
         let rules = Rules::new(&entry, &layout).unwrap_or_else(|fault| fault.raise(&entry.label));
         let has_last_word = !relation.triggers().iter().any(fires_after_stamp);
 
-        let has = |column: &Column, roles: &[ColumnRole]| entry.roles.has(&column.name, roles);
         let generated = layout.soft_delete.iter().filter(|column| column.is_generated());
-        let identity = layout.all.iter().filter(|column| has(column, &[Key, Owner]));
-        let identity = inputs(relation, identity.chain(generated));
-        let noticed = layout.published.iter().filter(|column| !has(column, &[Ignored, Stamp]));
+        let identity = layout.key.iter().chain(layout.audience.owners()).chain(generated);
+        let identity = inputs(relation, &layout.all, identity.collect());
+        let is_noticed = |column: &&Column| !entry.roles.has(&column.name, &[Ignored, Stamp]);
+        let noticed = layout.published.iter().filter(is_noticed);
         let vital = layout.key.iter().chain(layout.audience_columns()).chain(&layout.watermark);
         let skips = entry.config.tracking.skip_unchanged && has_last_word;
-        let compared = skips.then(|| inputs(relation, noticed.chain(vital)));
+        let compared = skips.then(|| inputs(relation, &layout.all, noticed.chain(vital).collect()));
         Some(Self { entry, history, layout, rules, has_last_word, identity, compared })
     }
 
@@ -60,7 +60,7 @@ impl Target {
 }
 
 /// Generated columns are computed after BEFORE triggers, so their inputs stand in for them.
-fn inputs<'c>(relation: &Relation, columns: impl Iterator<Item = &'c Column>) -> Vec<Column> {
-    let numbers: Vec<i16> = columns.flat_map(|column| relation.inputs_of(column)).collect();
-    relation.columns().into_iter().filter(|column| numbers.contains(&column.number)).collect()
+fn inputs(relation: &Relation, all: &[Column], columns: Vec<&Column>) -> Vec<Column> {
+    let numbers: Vec<i16> = columns.iter().flat_map(|column| relation.inputs_of(column)).collect();
+    all.iter().filter(|column| numbers.contains(&column.number)).cloned().collect()
 }

@@ -16,8 +16,8 @@ use crate::settings;
 pub fn may_leave_owner(target: &Target, old: &Row, draft: &Draft) -> bool {
     let written = target.layout.soft_delete.as_ref().filter(|column| !column.is_generated());
     let deletes = Layout::means_deleted(written.and_then(|column| draft.get(column)));
-    let moves = target.identity.iter().any(|column| draft.changes(old, column));
-    !target.has_last_word || moves || deletes && settings::RECORD_DELETES.get()
+    let moves = || target.identity.iter().any(|column| draft.changes(old, column));
+    !target.has_last_word || moves() || deletes && settings::RECORD_DELETES.get()
 }
 
 /// Adds one for each of the row's owners, unless no device can have the row.

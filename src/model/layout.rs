@@ -73,6 +73,10 @@ impl Layout {
         Self::new(relation, entry).unwrap_or_else(|fault| fault.raise(&entry.label))
     }
 
+    pub fn named(&self, name: &str) -> Option<&Column> {
+        self.all.iter().find(|column| column.name == name)
+    }
+
     /// Any column that is stored.
     pub fn column(&self, name: &str) -> Result<Column, Fault> {
         find(&self.all, name, ColumnRole::Listed)

@@ -26,7 +26,7 @@ pub fn decode(text: &str) -> Result<Config, String> {
 /// `old`, with the sections that `patch` names replaced.
 pub fn patched(old: Option<&Config>, patch: &str) -> Result<Config, String> {
     let blank = || json!({"stamped_in": null, "reads": null, "time": null, "rules": []});
-    let mut sections = sections_in(&old.map_or_else(blank, encode).to_string())?;
+    let mut sections = old.map_or_else(blank, encode).as_object().cloned().unwrap_or_default();
     sections.extend(sections_in(patch)?);
     if let Some(Json::Object(reads)) = sections.get_mut("reads") {
         let registered = old.and_then(|old| old.reads.as_ref()).map(|reads| reads.registered);

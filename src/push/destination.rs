@@ -64,9 +64,8 @@ impl<'a> Destination<'a> {
     /// Whether a foreign key could refer to the column.
     pub fn is_in_unique_index(&self, name: &str) -> bool {
         self.table.leaves.iter().any(|leaf| {
-            let column = || leaf.layout.all.iter().find(|column| column.name == name);
             let mut unique = leaf.other_indexes().filter(|index| index.unique);
-            unique.any(|index| column().is_some_and(|column| index.covers(column)))
+            unique.any(|index| leaf.layout.named(name).is_some_and(|column| index.covers(column)))
         })
     }
 }

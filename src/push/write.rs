@@ -132,7 +132,7 @@ impl<'a> Writer<'a> {
     /// An absent clock is the oldest, which its column's default would not be. Only a NOT NULL
     /// column that holds no time is left to its default.
     fn oldest(&self, rule: &Rule) -> Option<Field<'a>> {
-        let clock = self.table.layout.all.iter().find(|column| column.name == rule.clock)?;
+        let clock = self.table.layout.named(&rule.clock)?;
         let epoch = time::utc_value(EPOCH, clock);
         if clock.not_null { epoch.map(|epoch| (clock, Some(epoch))) } else { Some((clock, None)) }
     }
