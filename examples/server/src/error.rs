@@ -54,6 +54,11 @@ impl ApiError {
             .with_hint("Name it with --feed when starting the server.")
     }
 
+    pub fn no_such_table(feed: &str, table: &str) -> Self {
+        Self::new("55000", format!("feed \"{feed}\" has no table \"{table}\""))
+            .with_hint("Spell it as the feed does, and repeat the parameter for each table.")
+    }
+
     pub fn no_route() -> Self {
         Self {
             status: StatusCode::NOT_FOUND,

@@ -10,6 +10,7 @@ mod events;
 mod hub;
 mod listener;
 mod sync;
+mod tables;
 
 use std::sync::Arc;
 

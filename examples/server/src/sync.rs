@@ -16,13 +16,15 @@ use crate::App;
 use crate::auth::User;
 use crate::database::JsonText;
 use crate::error::ApiError;
+use crate::tables;
 
 pub const DEFAULT_FEED: &str = "default";
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 const PULL: &str = "
-    SELECT sync_pull($1, CASE WHEN $3 IS NULL THEN $2 ELSE sync_cursor_from_time($1, $3::timestamptz, feed => $5) END,
-                     coalesce($4::int, 1000), feed => $5)::text";
+    SELECT sync_pull($1, CASE WHEN $3 IS NULL THEN $2 ELSE sync_cursor_from_time($1, $3::timestamptz, tables, $5) END,
+                     coalesce($4::int, 1000), tables, $5)::text
+    FROM CAST($6::oid[] AS regclass[]) tables";
 
 /// What the application answered before it had a feed. Such a client knows nothing of pages or
 /// tombstones, so it gets everything at once, soft-deleted rows included.
@@ -78,21 +80,32 @@ pub async fn pull(
     State(app): State<Arc<App>>,
     user: User,
     query: Result<Query<SyncQuery>, QueryRejection>,
+    pairs: Result<Query<Vec<(String, String)>>, QueryRejection>,
 ) -> Result<JsonText, ApiError> {
-    let Query(query) = query?;
+    let (Query(query), Query(pairs)) = (query?, pairs?);
+    let names = tables::named_in(&pairs);
     let feed = query.served_feed(&app)?;
     if [&query.cursor, &query.cursor_from_time, &query.since].into_iter().flatten().count() > 1 {
         return Err(ApiError::bad_request("give only one of cursor, cursor_from_time and since"));
     }
     if query.since.is_some() {
+        if !names.is_empty() {
+            return Err(ApiError::bad_request("table cannot be given with since"));
+        }
         return app.database.json(&user, PULL_SINCE, &[query.since.as_deref()]).await;
     }
 
+    let tables = tables::find(&app.database, &user, feed, &names).await?;
     let wait = Duration::from_secs(query.wait.unwrap_or(0)).min(LONGEST_WAIT).min(user.time_left());
     let deadline = Instant::now() + wait;
     let cursor = query.cursor.as_deref();
-    let arguments =
-        [cursor, query.cursor_from_time.as_deref(), query.page_size.as_deref(), Some(feed)];
+    let arguments = [
+        cursor,
+        query.cursor_from_time.as_deref(),
+        query.page_size.as_deref(),
+        Some(feed),
+        tables.as_deref(),
+    ];
     loop {
         // Before the pull, or a commit between the pull and the wait would wake nobody.
         let mut subscription = app.hub.subscribe(&user.id);

@@ -164,3 +164,50 @@ fn an_outage_of_the_database_is_503_until_it_ends() {
     server.cluster.pg_ctl(&["start"]);
     wait_until("the server answers again", || alice.get(&path).status == 200);
 }
+
+/// The tables that a page resets, sorted.
+fn tables_reset(page: &Value) -> Vec<&str> {
+    let resets =
+        page["changes"].as_array().unwrap().iter().filter(|change| change["op"] == "reset");
+    let mut tables: Vec<&str> = resets.map(|change| change["table"].as_str().unwrap()).collect();
+    tables.sort();
+    tables
+}
+
+#[test]
+fn a_pull_can_name_its_tables_as_the_feed_spells_them() {
+    let mut server = Server::start();
+    server.db.run(
+        r#"CREATE SCHEMA "App"; CREATE TABLE "App"."a,""b"".c" (id int PRIMARY KEY);
+           CALL sync_track('"App"."a,""b"".c"', everyone => true);
+           GRANT USAGE ON SCHEMA "App" TO syncfeed_app; GRANT SELECT ON "App"."a,""b"".c" TO syncfeed_app"#,
+    );
+    let alice = server.user("alice");
+    let odd = r#"App.a,"b".c"#;
+    for (query, tables) in [
+        ("table=messages&page_size=1", &["messages"][..]),
+        ("table=App.a,%22b%22.c&table=books&table=books", &[odd, "books"]),
+        ("table=", &[odd, "books", "contacts", "messages"]),
+    ] {
+        assert_eq!(tables_reset(&alice.get(&format!("/api/sync?{query}")).ok()), tables, "{query}");
+    }
+    let from_time = alice.get("/api/sync?table=books&cursor_from_time=2020-01-01").ok();
+    assert_eq!(tables_reset(&from_time), [""; 0]);
+}
+
+#[test]
+fn a_table_that_the_feed_does_not_give_is_refused_by_name() {
+    let mut server = Server::start();
+    server.db.run(
+        "CREATE TABLE hidden (id int PRIMARY KEY); CALL sync_track('hidden', everyone => true);
+         CREATE TABLE prices (id int PRIMARY KEY); CALL sync_track('prices', everyone => true, feed => 'shop');
+         GRANT SELECT ON prices TO syncfeed_app",
+    );
+    let alice = server.user("alice");
+    for name in ["nothing", "Books", "public.books", "books,contacts", "hidden", "prices"] {
+        let message = alice.get(&format!("/api/sync?table=books&table={name}")).fails(409, "55000");
+        assert_eq!(message, format!(r#"feed "default" has no table "{name}""#));
+    }
+    alice.get("/api/sync?table=%00").fails(400, "22P05");
+    alice.get("/api/sync?table=books&since=2020-01-01").fails(400, "22023");
+}
