@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -11,6 +12,23 @@ pub struct Page<'a> {
     pub changes: Vec<Change<'a>>,
     pub cursor: Option<String>,
     pub has_more: bool,
+}
+
+impl<'a> Page<'a> {
+    pub fn parse(json: &'a str) -> Result<Self> {
+        serde_json::from_str(json).context("the source's answer is not a page of a feed")
+    }
+
+    /// None if the page has no reset of this table.
+    pub fn layout_of(&self, table: &str) -> Result<Option<Layout>> {
+        let resets = |change: &&Change| {
+            matches!(change.op, Op::Reset) && change.table.as_deref() == Some(table)
+        };
+        let data = self.changes.iter().find(resets).and_then(|reset| reset.data);
+        data.map(|data| serde_json::from_str(data.get()))
+            .transpose()
+            .context("a reset's data is not valid")
+    }
 }
 
 #[derive(Deserialize)]
@@ -34,13 +52,13 @@ pub enum Op {
 }
 
 /// The data of a reset.
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Layout {
     pub key: Vec<String>,
     pub columns: Vec<LayoutColumn>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct LayoutColumn {
     pub name: String,
     #[serde(rename = "type")]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-use crate::store::Counts;
+use crate::store::{Counts, Misfit};
 
 pub struct Progress {
     bar: ProgressBar,
@@ -38,6 +38,14 @@ impl Progress {
         let _ = self.bar.suspend(|| {
             writeln!(io::stderr(), "retrying in {:.1}s: {cause:#}", delay.as_secs_f32())
         });
+    }
+
+    pub fn starting_over(&self, misfit: &Misfit) {
+        if !self.quiet {
+            let _ = self.bar.suspend(|| {
+                writeln!(io::stderr(), "downloading again: table {:?}: {misfit}", misfit.table)
+            });
+        }
     }
 
     pub fn has_news(&self) -> bool {

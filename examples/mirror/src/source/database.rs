@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use postgres::error::SqlState;
-use postgres::types::Type;
+use postgres::types::{FromSqlOwned, ToSql, Type};
 use postgres::{Client, Config};
 use postgres_native_tls::MakeTlsConnector;
 
@@ -16,6 +16,11 @@ use super::tls::TlsOptions;
 use super::{CONNECT_TIMEOUT, Failure, Request, Source};
 
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
+
+const PULL: &str = "SELECT sync_pull($1, $2, $3, feed => $4)::text";
+const PULL_RESET: &str = "
+    SELECT (SELECT sync_pull($1, NULL, 1, ARRAY[tbl], $2)::text
+            FROM sync_tables WHERE feed = $2 AND table_name = $3 LIMIT 1)";
 
 pub struct Database {
     config: Config,
@@ -42,21 +47,17 @@ impl Database {
     }
 
     /// Keeps the connection only if it worked, so that a retry can find a promoted standby.
-    fn query(&mut self, request: &Request) -> Result<String, postgres::Error> {
+    fn query<T: FromSqlOwned>(
+        &mut self,
+        sql: &str,
+        parameters: &[(&(dyn ToSql + Sync), Type)],
+    ) -> Result<T, postgres::Error> {
         let mut client = match self.client.take() {
             Some(client) => client,
             None => self.config.connect(self.tls.clone())?,
         };
         // An unnamed statement, which works through any pooler.
-        let row = client.query_typed_one(
-            "SELECT sync_pull($1, $2, $3, feed => $4)::text",
-            &[
-                (&self.user, Type::TEXT),
-                (&request.cursor, Type::TEXT),
-                (&request.page_size, Type::INT4),
-                (&request.feed, Type::TEXT),
-            ],
-        )?;
+        let row = client.query_typed_one(sql, parameters)?;
         self.client = Some(client);
         row.try_get(0)
     }
@@ -68,9 +69,39 @@ impl Source for Database {
     }
 
     fn pull(&mut self, request: &Request) -> Result<String, Failure> {
-        self.query(request)
-            .map_err(|error| Failure { transient: is_transient(&error), cause: explain(error) })
+        let user = self.user.clone();
+        self.query(
+            PULL,
+            &[
+                (&user, Type::TEXT),
+                (&request.cursor, Type::TEXT),
+                (&request.page_size, Type::INT4),
+                (&request.feed, Type::TEXT),
+            ],
+        )
+        .map_err(failure)
     }
+
+    fn pull_reset(&mut self, feed: &str, table: &str) -> Result<Option<String>, Failure> {
+        let user = self.user.clone();
+        match self
+            .query(PULL_RESET, &[(&user, Type::TEXT), (&feed, Type::TEXT), (&table, Type::TEXT)])
+        {
+            Err(error) if is_out_of_reach(&error) => Ok(None),
+            answer => answer.map_err(failure),
+        }
+    }
+}
+
+/// The table has just been untracked or dropped, or the role may not look it up.
+fn is_out_of_reach(error: &postgres::Error) -> bool {
+    error.code().is_some_and(|state| {
+        *state == SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE || state.code().starts_with("42")
+    })
+}
+
+fn failure(error: postgres::Error) -> Failure {
+    Failure { transient: is_transient(&error), cause: explain(error) }
 }
 
 fn is_transient(error: &postgres::Error) -> bool {

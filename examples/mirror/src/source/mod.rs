@@ -31,6 +31,10 @@ pub trait Source {
 
     /// One page, as the JSON of `sync_pull`.
     fn pull(&mut self, request: &Request) -> Result<String, Failure>;
+
+    /// The first page of a download of this table alone, which is just its reset. None if the
+    /// source will not give that table, as when it has been renamed since the last page.
+    fn pull_reset(&mut self, feed: &str, table: &str) -> Result<Option<String>, Failure>;
 }
 
 /// Checks the options, but does not connect yet: connecting is retried like any pull.

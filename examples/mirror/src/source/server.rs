@@ -24,6 +24,8 @@ pub struct Server {
     user: String,
 }
 
+type Answer = (StatusCode, String);
+
 #[derive(Deserialize)]
 struct Refusal {
     error: String,
@@ -54,13 +56,14 @@ impl Server {
         })
     }
 
-    fn get(&self, request: &Request) -> Result<(StatusCode, String), ureq::Error> {
+    fn get(&self, request: &Request, table: Option<&str>) -> Result<Answer, ureq::Error> {
         let mut response = (self.agent.get(&self.endpoint))
             .header("Authorization", &self.authorization)
             .query("feed", request.feed)
             .query("page_size", request.page_size.to_string())
             .query("wait", request.wait.as_secs().to_string())
             .query("cursor", request.cursor.unwrap_or_default())
+            .query_pairs(table.map(|table| ("table", table)))
             .config()
             .timeout_global(Some(request.wait + PULL_TIMEOUT))
             .build()
@@ -76,18 +79,31 @@ impl Source for Server {
     }
 
     fn pull(&mut self, request: &Request) -> Result<String, Failure> {
-        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Timeout};
-        match self.get(request) {
-            Ok((StatusCode::OK, page)) => Ok(page),
-            Ok((status, body)) => Err(Failure {
-                transient: matches!(status.as_u16(), 408 | 429 | 500 | 502..=504),
-                cause: explain(status, &body),
-            }),
-            Err(error) => Err(Failure {
-                transient: matches!(error, Io(_) | Timeout(_) | HostNotFound | ConnectionFailed),
-                cause: anyhow!("cannot reach the server: {error}"),
-            }),
+        page_in(self.get(request, None))
+    }
+
+    fn pull_reset(&mut self, feed: &str, table: &str) -> Result<Option<String>, Failure> {
+        let request = Request { feed, cursor: None, page_size: 1, wait: Duration::ZERO };
+        match self.get(&request, Some(table)) {
+            // It refuses the table, or the parameter itself.
+            Ok((status, _)) if matches!(status.as_u16(), 400 | 403 | 404 | 409 | 422) => Ok(None),
+            answer => page_in(answer).map(Some),
         }
+    }
+}
+
+fn page_in(answer: Result<Answer, ureq::Error>) -> Result<String, Failure> {
+    use ureq::Error::{ConnectionFailed, HostNotFound, Io, Timeout};
+    match answer {
+        Ok((StatusCode::OK, page)) => Ok(page),
+        Ok((status, body)) => Err(Failure {
+            transient: matches!(status.as_u16(), 408 | 429 | 500 | 502..=504),
+            cause: explain(status, &body),
+        }),
+        Err(error) => Err(Failure {
+            transient: matches!(error, Io(_) | Timeout(_) | HostNotFound | ConnectionFailed),
+            cause: anyhow!("cannot reach the server: {error}"),
+        }),
     }
 }
 

@@ -1,23 +1,28 @@
 //! The SQLite file. A page and its cursor are one transaction, so the command may be killed at any point.
 
+mod column;
+mod keys;
 mod names;
 mod table;
+mod types;
 mod value;
 
+use std::collections::BTreeSet;
 use std::ops::AddAssign;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use self::table::Table;
+pub use self::types::{Misfit, Types};
 use crate::page::{Change, Op, Page};
 
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"sync");
-/// Raise it with any change to schema.sql or to how values are stored.
+/// Raise it with any change after which an existing file would be misread.
 const FORMAT_VERSION: i32 = 1;
 
 #[derive(Clone, Copy, Default)]
@@ -77,6 +82,14 @@ impl State {
     }
 }
 
+pub enum Outcome {
+    Stored(Counts),
+    /// Nothing was stored: these tables have new columns. Apply the page again with their layouts.
+    NeedsLayouts(BTreeSet<String>),
+    /// Nothing was stored, and the cursor is cleared, so that a reset brings the column's new type.
+    StartsOver(Misfit),
+}
+
 pub struct Store {
     db: Connection,
     state: State,
@@ -115,30 +128,48 @@ impl Store {
     }
 
     /// Stores the page that was pulled with `cursor()`.
-    pub fn apply(&mut self, page: &Page) -> Result<Counts> {
+    pub fn apply(&mut self, page: &Page, types: &mut Types) -> Result<Outcome> {
         if page.changes.is_empty() && page.cursor == self.state.cursor {
-            return Ok(Counts::default());
+            return Ok(Outcome::Stored(Counts::default()));
         }
-        let db = self.db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        match State::read(&db)? {
-            // Our page could be older than the other's, and undo its changes.
-            Some(stored) => {
-                ensure!(stored == self.state, "another syncfeed-mirror is writing to it")
+        let db = begin(&mut self.db, &self.state)?;
+        let applied = apply_changes(&db, &page.changes, types);
+        let wanted = types.take_wanted();
+        match applied {
+            Ok(_) if !wanted.is_empty() => Ok(Outcome::NeedsLayouts(wanted)),
+            Ok(counts) => {
+                commit(db, &mut self.state, page.cursor.clone())?;
+                types.forget_layouts();
+                Ok(Outcome::Stored(counts))
             }
-            None => initialize(&db, &self.state)?,
+            Err(error) => match error.downcast_ref::<Misfit>() {
+                Some(misfit) if types.distrust(misfit) => {
+                    db.rollback()?;
+                    commit(begin(&mut self.db, &self.state)?, &mut self.state, None)?;
+                    types.forget_layouts();
+                    Ok(Outcome::StartsOver(misfit.clone()))
+                }
+                _ => Err(error),
+            },
         }
-        let mut counts = Counts::default();
-        for run in page.changes.chunk_by(|one, next| one.table == next.table) {
-            if let [Change { table: Some(name), .. }, ..] = run {
-                counts +=
-                    apply_to_table(&db, name, run).with_context(|| format!("table {name:?}"))?;
-            }
-        }
-        db.execute("UPDATE _syncfeed_state SET cursor = ?", [&page.cursor])?;
-        db.commit()?;
-        self.state.cursor.clone_from(&page.cursor);
-        Ok(counts)
     }
+}
+
+fn begin<'db>(db: &'db mut Connection, state: &State) -> Result<Transaction<'db>> {
+    let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    match State::read(&db)? {
+        // Our page could be older than the other's, and undo its changes.
+        Some(stored) => ensure!(stored == *state, "another syncfeed-mirror is writing to it"),
+        None => initialize(&db, state)?,
+    }
+    Ok(db)
+}
+
+fn commit(db: Transaction, state: &mut State, cursor: Option<String>) -> Result<()> {
+    db.execute("UPDATE _syncfeed_state SET cursor = ?", [&cursor])?;
+    db.commit()?;
+    state.cursor = cursor;
+    Ok(())
 }
 
 fn initialize(db: &Connection, state: &State) -> rusqlite::Result<()> {
@@ -152,22 +183,34 @@ fn initialize(db: &Connection, state: &State) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn apply_to_table(db: &Connection, name: &str, changes: &[Change]) -> Result<Counts> {
+fn apply_changes(db: &Connection, changes: &[Change], types: &mut Types) -> Result<Counts> {
+    let mut counts = Counts::default();
+    for run in changes.chunk_by(|one, next| one.table == next.table) {
+        if let [Change { table: Some(name), .. }, ..] = run {
+            counts +=
+                apply_to_table(db, name, run, types).with_context(|| format!("table {name:?}"))?;
+        }
+    }
+    Ok(counts)
+}
+
+fn apply_to_table(
+    db: &Connection,
+    name: &str,
+    changes: &[Change],
+    types: &mut Types,
+) -> Result<Counts> {
     let mut table = Table::load(db, name)?;
     let mut counts = Counts::default();
     for change in changes {
         match (change.op, &mut table) {
             (Op::Reset, old) => {
-                *old = Some(Table::reset(
-                    db,
-                    name,
-                    old.take(),
-                    parse(change.data, "a reset's data")?,
-                )?);
+                let layout = parse(change.data, "a reset's data")?;
+                *old = Some(Table::reset(db, name, old.take(), layout, types)?);
                 counts.reset += 1;
             }
             (Op::Upsert, Some(table)) => {
-                table.upsert(&parse(change.data, "an upsert's data")?)?;
+                table.upsert(&parse(change.data, "an upsert's data")?, types)?;
                 counts.upserted += 1;
             }
             (Op::Delete, Some(table)) => {

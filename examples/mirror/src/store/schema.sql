@@ -15,7 +15,7 @@ CREATE TABLE _syncfeed_columns (
     position INTEGER NOT NULL,
     column_name TEXT NOT NULL,
     sqlite_name TEXT NOT NULL,
-    -- NULL for a column that appeared after the table's last reset.
+    -- NULL if the source did not give it, or gave one that the column's values do not fit.
     postgres_type TEXT,
     key_position INTEGER,
     PRIMARY KEY (table_name, position)

@@ -1,59 +1,14 @@
 //! One mirrored table: its SQLite table, and its entries in `_syncfeed_tables` and `_syncfeed_columns`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, params_from_iter};
 
+use super::column::Column;
+use super::keys::{self, Key};
 use super::names::{self, quote};
-use super::value::Storage;
+use super::types::{Misfit, Types};
 use crate::page::{Fields, Layout};
-
-#[derive(PartialEq)]
-struct Column {
-    name: String,
-    sqlite_name: String,
-    postgres_type: Option<String>,
-    key_position: Option<u32>,
-    storage: Storage,
-}
-
-impl Column {
-    fn new(
-        name: String,
-        sqlite_name: String,
-        postgres_type: Option<String>,
-        key_position: Option<u32>,
-    ) -> Self {
-        let storage = postgres_type.as_deref().map_or(Storage::ByValue, Storage::of);
-        Self { name, sqlite_name, postgres_type, key_position, storage }
-    }
-
-    /// A column to go after `others`, under a name that none of them has.
-    fn after(
-        others: &[Self],
-        name: String,
-        postgres_type: Option<String>,
-        key_position: Option<u32>,
-    ) -> Self {
-        let taken: Vec<&str> = others.iter().map(|column| column.sqlite_name.as_str()).collect();
-        let sqlite_name = names::unused(&name, &taken);
-        Self::new(name, sqlite_name, postgres_type, key_position)
-    }
-
-    fn definition(&self) -> String {
-        format!("{} {}", quote(&self.sqlite_name), self.storage.declared_type())
-    }
-
-    fn value_in(&self, fields: &Fields) -> Result<Value> {
-        match fields.get(&self.name).map_or(Value::Null, |json| self.storage.convert(json)) {
-            // SQLite would make up an integer key, or allow any number of NULL ones.
-            Value::Null if self.key_position.is_some() => {
-                bail!("a change lacks the key column {:?}", self.name)
-            }
-            value => Ok(value),
-        }
-    }
-}
 
 pub struct Table<'db> {
     db: &'db Connection,
@@ -96,8 +51,10 @@ impl<'db> Table<'db> {
         name: &str,
         old: Option<Self>,
         layout: Layout,
+        types: &Types,
     ) -> Result<Self> {
-        let columns = columns_of(layout)?;
+        let columns = columns_of(name, layout, types)?;
+        keys::forget_table(db, name)?;
         let sqlite_name = match old {
             Some(old)
                 if old.columns == columns && db.table_exists(None, old.sqlite_name.as_str())? =>
@@ -120,46 +77,85 @@ impl<'db> Table<'db> {
         Ok(table)
     }
 
-    pub fn upsert(&mut self, row: &Fields) -> Result<()> {
+    pub fn upsert(&mut self, row: &Fields, types: &mut Types) -> Result<()> {
         let known = self.columns.iter().filter(|column| row.contains_key(&column.name)).count();
         if known < row.len() {
-            self.add_new_columns(row)?;
+            self.add_new_columns(row, types)?;
         }
-        let values =
-            self.columns.iter().map(|column| column.value_in(row)).collect::<Result<Vec<_>>>()?;
+        let mut values = self.key_to_write(self.key_in(row)?)?;
+        for column in beside_key(&self.columns) {
+            values.push(column.value_in(&self.name, row)?);
+        }
         self.db.prepare_cached(&self.upsert_sql)?.execute(params_from_iter(values))?;
         Ok(())
     }
 
-    pub fn delete(&self, key: &Fields) -> Result<()> {
-        let values = key_of(&self.columns)
-            .iter()
-            .map(|column| column.value_in(key))
-            .collect::<Result<Vec<_>>>()?;
-        self.db.prepare_cached(&self.delete_sql)?.execute(params_from_iter(values))?;
+    pub fn delete(&self, fields: &Fields) -> Result<()> {
+        let key = match self.key_in(fields) {
+            // No stored row has a key that does not fit.
+            Err(error) if error.is::<Misfit>() => return Ok(()),
+            key => key?,
+        };
+        if key.is_doubtful() {
+            self.delete_row(&key.displaced)?;
+            if !key.release(self.db, &self.name)? {
+                return Ok(());
+            }
+        }
+        self.delete_row(&key.usual)
+    }
+
+    fn delete_row(&self, key: &[Value]) -> Result<()> {
+        self.db.prepare_cached(&self.delete_sql)?.execute(params_from_iter(key))?;
         Ok(())
     }
 
-    /// A column added with no default brings no reset, and so no type: it just turns up in a row.
-    fn add_new_columns(&mut self, row: &Fields) -> Result<()> {
-        for name in row.keys() {
-            if self.columns.iter().all(|column| column.name != *name) {
-                let column = Column::after(&self.columns, name.clone(), None, None);
-                self.db
-                    .execute(
-                        &format!(
-                            "ALTER TABLE {} ADD COLUMN {}",
-                            quote(&self.sqlite_name),
-                            column.definition()
-                        ),
-                        [],
-                    )
-                    .with_context(|| format!("cannot add the column {name:?}"))?;
-                self.record(self.columns.len(), &column)?;
-                self.columns.push(column);
+    fn key_in(&self, fields: &Fields) -> Result<Key> {
+        let mut key = Key::default();
+        for column in key_of(&self.columns) {
+            let json = fields.get(&column.name).map_or("", |json| json.get());
+            key.push(column.storage, column.value_in(&self.name, fields)?, json);
+        }
+        Ok(key)
+    }
+
+    fn key_to_write(&self, key: Key) -> Result<Vec<Value>> {
+        if key.is_doubtful() {
+            if !key.claim(self.db, &self.name)? {
+                return Ok(key.displaced);
             }
+            // The row may be here already, from a time when another had the usual form.
+            self.delete_row(&key.displaced)?;
+        }
+        Ok(key.usual)
+    }
+
+    /// A column added with no default brings no reset, and so no type: it just turns up in a row.
+    fn add_new_columns(&mut self, row: &Fields, types: &mut Types) -> Result<()> {
+        // In the layout's order, which also decides who gets a name that two columns want.
+        let described = types.layout(&self.name).map(|layout| layout.columns).unwrap_or_default();
+        for column in described.into_iter().filter(|column| row.contains_key(&column.name)) {
+            let postgres_type = types.trusted(&self.name, &column.name, column.postgres_type);
+            self.add_if_new(&column.name, postgres_type)?;
+        }
+        for name in row.keys() {
+            self.add_if_new(name, None)?;
         }
         self.upsert_sql = upsert_sql(&self.sqlite_name, &self.columns);
+        Ok(())
+    }
+
+    fn add_if_new(&mut self, name: &str, postgres_type: Option<String>) -> Result<()> {
+        if self.columns.iter().any(|column| column.name == name) {
+            return Ok(());
+        }
+        let column = Column::after(&self.columns, name.into(), postgres_type, None);
+        let (table, definition) = (quote(&self.sqlite_name), column.definition());
+        self.db
+            .execute(&format!("ALTER TABLE {table} ADD COLUMN {definition}"), [])
+            .with_context(|| format!("cannot add the column {name:?}"))?;
+        self.record(self.columns.len(), &column)?;
+        self.columns.push(column);
         Ok(())
     }
 
@@ -173,18 +169,14 @@ impl<'db> Table<'db> {
     }
 }
 
-fn columns_of(layout: Layout) -> Result<Vec<Column>> {
+fn columns_of(table: &str, layout: Layout, types: &Types) -> Result<Vec<Column>> {
     let mut columns = Vec::new();
     for column in layout.columns {
         let key_position = (0..)
             .zip(&layout.key)
             .find_map(|(position, name)| (*name == column.name).then_some(position));
-        columns.push(Column::after(
-            &columns,
-            column.name,
-            Some(column.postgres_type),
-            key_position,
-        ));
+        let postgres_type = types.trusted(table, &column.name, column.postgres_type);
+        columns.push(Column::after(&columns, column.name, postgres_type, key_position));
     }
     ensure!(
         !layout.key.is_empty() && key_of(&columns).len() == layout.key.len(),
@@ -201,7 +193,7 @@ fn register(db: &Connection, name: &str) -> Result<String> {
     let taken: Vec<String> = list.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
     let sqlite_name = names::unused(
         &names::unreserved(name),
-        &taken.iter().map(String::as_str).collect::<Vec<_>>(),
+        &taken.iter().map(String::as_str).chain([keys::RECORDS]).collect::<Vec<_>>(),
     );
     db.execute("INSERT INTO _syncfeed_tables VALUES (?, ?)", [name, &sqlite_name])?;
     Ok(sqlite_name)
@@ -212,6 +204,10 @@ fn key_of(columns: &[Column]) -> Vec<&Column> {
         columns.iter().filter(|column| column.key_position.is_some()).collect();
     key.sort_by_key(|column| column.key_position);
     key
+}
+
+fn beside_key(columns: &[Column]) -> impl Iterator<Item = &Column> {
+    columns.iter().filter(|column| column.key_position.is_none())
 }
 
 fn name_list<'a>(columns: impl IntoIterator<Item = &'a Column>) -> String {
@@ -231,11 +227,12 @@ fn create_sql(table: &str, columns: &[Column]) -> String {
     )
 }
 
+/// It takes the key's values first.
 fn upsert_sql(table: &str, columns: &[Column]) -> String {
     format!(
         "REPLACE INTO {} ({}) VALUES ({})",
         quote(table),
-        name_list(columns),
+        name_list(key_of(columns).into_iter().chain(beside_key(columns))),
         placeholders(columns.len())
     )
 }

@@ -54,22 +54,6 @@ fn recomputing_90_days_of_old_rows_brings_exactly_those_rows() {
 }
 
 #[test]
-fn a_column_added_without_a_reset_appears_with_its_first_row() {
-    let (cluster, mut db) = library(3);
-    let mirror = Mirror::of(&cluster);
-    mirror.sync();
-    db.run("ALTER TABLE books ADD price numeric, ADD copies bigint, ADD isbn text");
-    db.run("UPDATE books SET price = 1.100000000000000000010, copies = 9007199254740993, isbn = '007' WHERE id = 2");
-    assert_eq!(mirror.sync(), "1 upserted, 0 deleted, 0 reset");
-    db.run("UPDATE books SET isbn = '008' WHERE id = 3");
-    mirror.sync();
-    assert_eq!(
-        mirror.rows("SELECT quote(price), quote(copies), quote(isbn) FROM books ORDER BY id"),
-        ["NULL|NULL|NULL", "'1.100000000000000000010'|9007199254740993|'007'", "NULL|NULL|'008'"]
-    );
-}
-
-#[test]
 fn a_reset_with_new_columns_rebuilds_the_table() {
     let (cluster, mut db) = library(2);
     let mirror = Mirror::of(&cluster);

@@ -3,9 +3,13 @@
 mod changes;
 mod file;
 mod http;
+mod keys;
+mod late_columns;
 mod manual;
 mod names;
 mod recovery;
+mod released_file;
+mod retyped;
 mod support;
 mod tls;
 mod values;

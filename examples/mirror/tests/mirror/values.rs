@@ -5,7 +5,7 @@ use syncfeed_tests::Cluster;
 use crate::support::Mirror;
 
 /// A type, a literal, and SQLite's `quote()` of what is stored.
-const VALUES: &[(&str, &str, &str)] = &[
+pub const VALUES: &[(&str, &str, &str)] = &[
     ("bigint", "9223372036854775807", "9223372036854775807"),
     ("bigint", "-9223372036854775808", "-9223372036854775808"),
     ("smallint", "7", "7"),
@@ -29,6 +29,11 @@ const VALUES: &[(&str, &str, &str)] = &[
     ("bytea", "\\x00ff", "X'00FF'"),
     ("text", "\\x00ff", "'\\x00ff'"),
     ("timestamptz", "2024-03-01 12:00:00.000001+02", "'2024-03-01T10:00:00.000001+00:00'"),
+    ("date", "2024-03-01", "'2024-03-01'"),
+    ("time", "12:00", "'12:00:00'"),
+    ("interval", "1 day", "'1 day'"),
+    ("uuid", "a0eebc999c0b4ef8bb6d6bb9bd380a11", "'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'"),
+    ("jsonb", "null", "NULL"),
     ("jsonb", r#"{"n": 0.12345678901234567890123}"#, r#"'{"n": 0.12345678901234567890123}'"#),
     ("jsonb", r#""word""#, r#"'"word"'"#),
     ("json", "true", "'true'"),
@@ -38,6 +43,10 @@ const VALUES: &[(&str, &str, &str)] = &[
     ("shelf", "1", "'1'"),
 ];
 
+/// The types of `VALUES` that Postgres does not bring.
+pub const OWN_TYPES: &str =
+    "CREATE DOMAIN price AS numeric; CREATE DOMAIN stars AS int; CREATE TYPE shelf AS ENUM ('1')";
+
 fn assert_values_arrive(options: &str, values: &[&(&str, &str, &str)]) {
     let cluster = Cluster::start();
     let mut db = cluster.connect();
@@ -46,7 +55,7 @@ fn assert_values_arrive(options: &str, values: &[&(&str, &str, &str)]) {
         .enumerate()
         .map(|(i, (kind, literal, _))| format!("c{i} {kind} DEFAULT '{literal}'"));
     db.run(&format!(
-        "CREATE DOMAIN price AS numeric; CREATE DOMAIN stars AS int; CREATE TYPE shelf AS ENUM ('1');
+        "{OWN_TYPES};
          CREATE TABLE things (id int PRIMARY KEY, {});
          INSERT INTO things (id) VALUES (1);
          CALL sync_track('things', everyone => true {options})",

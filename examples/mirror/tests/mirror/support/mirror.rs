@@ -90,6 +90,26 @@ impl Mirror {
         self.sqlite().execute_batch(sql).unwrap();
     }
 
+    /// A table's definition, its recorded columns, and its values with their storage classes.
+    #[track_caller]
+    pub fn contents(&self, table: &str) -> Vec<String> {
+        let columns =
+            format!("FROM _syncfeed_columns WHERE table_name = '{table}' ORDER BY position");
+        let values = self.rows(&format!(r#"SELECT format('quote("%w")', sqlite_name) {columns}"#));
+        let mut rows = self.rows(&format!(r#"SELECT {} FROM "{table}""#, values.join(", ")));
+        rows.sort();
+        rows.extend(self.rows(&format!("SELECT name, type, pk FROM pragma_table_info('{table}')")));
+        rows.extend(self.rows(&format!("SELECT * {columns}")));
+        rows
+    }
+
+    #[track_caller]
+    pub fn assert_equals_a_fresh_one(&self, table: &str) {
+        let fresh = Self::from_url(&self.source);
+        fresh.sync();
+        assert_eq!(self.contents(table), fresh.contents(table));
+    }
+
     /// Each row as its values joined by `|`, like `Session::rows`.
     #[track_caller]
     pub fn rows(&self, sql: &str) -> Vec<String> {

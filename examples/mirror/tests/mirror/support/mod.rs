@@ -2,7 +2,7 @@ mod mirror;
 mod scripted;
 
 pub use mirror::Mirror;
-pub use scripted::{Scripted, page, token};
+pub use scripted::{Scripted, delete, page, reset, token, upsert};
 use syncfeed_tests::{Cluster, Session};
 use tokio::runtime::Runtime;
 

@@ -7,6 +7,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use native_tls::{Identity, TlsAcceptor};
+use serde_json::json;
 use syncfeed_tests::Certificate;
 
 use super::SECRET;
@@ -20,6 +21,21 @@ type Answer = (u16, String);
 
 pub fn page(changes: &str, cursor: &str, has_more: bool) -> Answer {
     (200, format!(r#"{{"changes": [{changes}], "cursor": "{cursor}", "has_more": {has_more}}}"#))
+}
+
+/// The reset of a table `t` whose key is `id`, from its columns' names and types.
+pub fn reset(columns: &[(&str, &str)]) -> String {
+    let columns: Vec<_> =
+        columns.iter().map(|(name, kind)| json!({"name": name, "type": kind})).collect();
+    json!({"table": "t", "op": "reset", "data": {"key": ["id"], "columns": columns}}).to_string()
+}
+
+pub fn upsert(data: &str) -> String {
+    format!(r#"{{"table": "t", "op": "upsert", "data": {data}}}"#)
+}
+
+pub fn delete(key: &str) -> String {
+    format!(r#"{{"table": "t", "op": "delete", "key": {key}}}"#)
 }
 
 pub struct Scripted {
