@@ -1,7 +1,7 @@
 # PG=18 picks a major, PG_CONFIG=/path/to/pg_config an installation. The scripts do their own set-up.
 export PG PG_CONFIG PAGILA_DIR DESTDIR
 
-.PHONY: help demo demo-web psql test test-all lint fuzz bench bench-adoption install package test-package
+.PHONY: help demo demo-web psql test test-all test-assert lint fuzz bench bench-adoption install package test-package
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -20,6 +20,9 @@ test: ## the tests, on one Postgres
 
 test-all: ## also the other majors, cargo-pgrx, pg_upgrade and the packages (needs root)
 	scripts/test-all
+
+test-assert: ## the extension's tests, on a Postgres built from Debian's source with assertions
+	scripts/test-assert
 
 lint: ## formatters, linters and type checkers
 	scripts/lint

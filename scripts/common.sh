@@ -9,7 +9,9 @@ MAJORS=(15 16 17 18)
 # Outside the checkout: under root the servers run as nobody, who may not be able to enter it.
 CACHE=${SYNCFEED_CACHE:-/var/tmp/pg_syncfeed-$(id -u)}
 BUILD=$ROOT/target/extension
-export ROOT VERSION MAJORS CACHE BUILD
+# The extension's own tests, less the slow ones with replicas and restores.
+SERVER_SUITES=(--test feed --test operating --test adoption --test writing --test manual --test grammar --test chaos)
+export ROOT VERSION MAJORS CACHE BUILD SERVER_SUITES
 
 say() { echo "==> $*" >&2; }
 die() { echo "error: $*" >&2; exit 1; }
