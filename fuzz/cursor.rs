@@ -1,11 +1,11 @@
 //! Any text, and any contents under a valid checksum: decoding and using them must not panic.
 #![no_main]
 
-use syncfeed_cursor::{Cursor, FORMAT, wrap};
+use syncfeed_cursor::{Cursor, wrap};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = Cursor::decode(&String::from_utf8_lossy(bytes));
-    let Ok(cursor) = Cursor::decode(&wrap([&[FORMAT], bytes].concat())) else { return };
+    let Ok(cursor) = Cursor::decode(&wrap(bytes.to_vec())) else { return };
     assert_eq!(Cursor::decode(&cursor.encode().unwrap()).as_ref(), Ok(&cursor));
     let to = cursor.round.as_ref().map_or(&cursor.from, |round| &round.to);
     let [from, to] =

@@ -4,6 +4,9 @@
 
 SET LOCAL search_path = pg_catalog, pg_temp;
 SET LOCAL default_table_access_method = heap;
+-- The application's event triggers may rely on a search_path that this script does not have.
+SELECT set_config('syncfeed_call.replication_role', current_setting('session_replication_role'), true);
+SET LOCAL session_replication_role = replica;
 
 DO $$
 BEGIN
@@ -78,6 +81,23 @@ CREATE TABLE syncfeed.progress (
     seconds_left int
 );
 
+-- Names under which devices knew a table that has since been renamed or dropped.
+CREATE TABLE syncfeed.former_names (
+    schema_name name,
+    table_name name,
+    PRIMARY KEY (schema_name, table_name)
+);
+
+-- src/history/runs.rs explains these two. The library appends to them without any index entry.
+CREATE TABLE syncfeed.runs (
+    number bigint NOT NULL,
+    id bigint NOT NULL,
+    timeline bigint NOT NULL,
+    recorded_at bigint NOT NULL,       -- WAL positions
+    previous_ended_at bigint NOT NULL
+);
+CREATE UNLOGGED TABLE syncfeed.runs_since_recovery (id bigint NOT NULL);
+
 -- The library calls the next three as the extension's owner.
 
 CREATE FUNCTION syncfeed.store(tbl oid, new_config jsonb) RETURNS void
@@ -86,6 +106,10 @@ DECLARE
     -- Unlike a query on pg_class, this answers for the present under any snapshot.
     names name[] := object_names FROM pg_identify_object_as_address('pg_class'::regclass, tbl, 0);
 BEGIN
+    INSERT INTO syncfeed.former_names
+    SELECT schema_name, table_name FROM syncfeed.tracked WHERE relid = tbl AND (schema_name, table_name) <> (names[1], names[2])
+    ON CONFLICT DO NOTHING;
+    DELETE FROM syncfeed.former_names WHERE (schema_name, table_name) = (names[1], names[2]);
     DELETE FROM syncfeed.tracked WHERE relid = tbl OR (schema_name, table_name) = (names[1], names[2]);
     INSERT INTO syncfeed.tracked SELECT names[1], names[2], new_config WHERE names IS NOT NULL;
 END $$;
@@ -96,6 +120,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM syncfeed.tracked AS gone
     WHERE gone.relid = tbl
       AND threads.config #> '{unread,messages}' = jsonb_build_object('schema', gone.schema_name, 'name', gone.table_name);
+    -- A table that was dropped leaves its name behind. One that is untracked takes its name along.
+    INSERT INTO syncfeed.former_names
+    SELECT schema_name, table_name FROM syncfeed.tracked WHERE relid = tbl AND pg_table_is_visible(tbl) IS NULL
+    ON CONFLICT DO NOTHING;
+    DELETE FROM syncfeed.former_names WHERE syncfeed.table_oid(schema_name, table_name) = tbl;
     DELETE FROM syncfeed.tracked WHERE relid = tbl OR relid IS NULL;
     DELETE FROM syncfeed.progress WHERE relid = tbl;
 $$;

@@ -10,6 +10,8 @@ CREATE FUNCTION syncfeed.ddl_ends() RETURNS event_trigger LANGUAGE c AS 'MODULE_
 
 CREATE FUNCTION syncfeed.can_commit() RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_can_commit';
 CREATE FUNCTION syncfeed.database_id() RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_database_id';
+CREATE FUNCTION syncfeed.record_run() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_record_run';
+CREATE FUNCTION syncfeed.is_refused(tbl oid) RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_is_refused';
 
 -- Each of these raises unless the caller owns the table.
 CREATE FUNCTION syncfeed.config(tbl regclass) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_config';
@@ -31,20 +33,21 @@ CREATE FUNCTION syncfeed.backfill(
 
 CREATE FUNCTION syncfeed.release(tbl regclass) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_release';
 
--- Raises unless the caller owns the extension.
+-- These raise unless the caller owns the extension.
 CREATE FUNCTION syncfeed.prune_blocks(first_block bigint, end_block bigint, cutoff timestamptz) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_prune_blocks';
+CREATE FUNCTION syncfeed.forget_user(user_id text, feed text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_forget_user';
 
 DO $$
 DECLARE
     private text;
 BEGIN
-    FOREACH private IN ARRAY '{tracked,identity,instance,history,progress}'::text[] LOOP
+    FOREACH private IN ARRAY '{tracked,identity,instance,history,progress,former_names}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.%1$I
                             FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
                         ALTER TABLE syncfeed.%1$I ENABLE REPLICA TRIGGER skip_replicated', private);
     END LOOP;
-    FOREACH private IN ARRAY '{tracked,identity,instance}'::text[] LOOP
+    FOREACH private IN ARRAY '{tracked,identity,instance,former_names}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER config_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON syncfeed.%1$I
                             EXECUTE FUNCTION syncfeed.config_changed();
                         ALTER TABLE syncfeed.%1$I ENABLE ALWAYS TRIGGER config_changed', private);

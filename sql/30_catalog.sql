@@ -41,6 +41,14 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT oid FROM types ORDER BY depth DESC LIMIT 1
 $$;
 
+-- Since Postgres 18, a NOT NULL that is NOT VALID leaves the NULLs that were there.
+CREATE FUNCTION syncfeed.is_never_null(attribute pg_attribute) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT attribute.attnotnull AND NOT EXISTS (
+        SELECT FROM pg_constraint
+        WHERE conrelid = attribute.attrelid AND contype = 'n' AND conkey = ARRAY[attribute.attnum] AND NOT convalidated)
+$$;
+
 -- text, uuid or integer; NULL for a type that can be no owner.
 CREATE FUNCTION syncfeed.id_kind(tbl oid, column_name text) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -49,6 +57,19 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
                 WHEN typcategory = 'S' THEN 'text' END
     FROM pg_type WHERE oid = syncfeed.column_type(tbl, column_name)
 $$;
+
+-- Where policies hide rows from the caller, any row may be one.
+CREATE FUNCTION syncfeed.has_row_where(tbl regclass, condition text) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    answer boolean;
+BEGIN
+    IF row_security_active(tbl) THEN
+        RETURN EXISTS (SELECT FROM unnest(syncfeed.leaves(tbl)) AS leaf WHERE pg_relation_size(leaf) > 0);
+    END IF;
+    EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s)', tbl, condition) INTO answer;
+    RETURN answer;
+END $$;
 
 -- Raises if one of the arguments, given as an object, is NULL.
 CREATE FUNCTION syncfeed.require_arguments(arguments jsonb) RETURNS void

@@ -15,6 +15,7 @@ END $$;
 -- would hold up the other's index build.
 CREATE PROCEDURE syncfeed.begin_work(tbl regclass) LANGUAGE plpgsql AS $$
 BEGIN
+    PERFORM pg_catalog.set_config('syncfeed_call.search_path', pg_catalog.current_setting('search_path'), false);
     WHILE NOT syncfeed.try_claim(tbl, syncfeed.can_commit()) LOOP
         IF NOT syncfeed.can_commit() THEN
             RAISE object_in_use USING

@@ -43,7 +43,7 @@ CREATE FUNCTION syncfeed.drop_indexes(indexes regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF cardinality(indexes) > 0 THEN
-        EXECUTE 'DROP INDEX ' || array_to_string(indexes, ', ');
+        PERFORM syncfeed.run_ddl('DROP INDEX ' || array_to_string(indexes, ', '));
     END IF;
 END $$;
 
@@ -51,8 +51,8 @@ CREATE FUNCTION syncfeed.create_index(tbl regclass, columns text[], suffix text)
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF syncfeed.find_index(tbl, columns) IS NULL THEN
-        EXECUTE format('CREATE INDEX %I ON %s (%s)', syncfeed.free_index_name(tbl, suffix), tbl,
-                       (SELECT string_agg(quote_ident(name), ', ') FROM unnest(columns) AS name));
+        PERFORM syncfeed.run_ddl(format('CREATE INDEX %I ON %s (%s)', syncfeed.free_index_name(tbl, suffix), tbl,
+                                        (SELECT string_agg(quote_ident(name), ', ') FROM unnest(columns) AS name)));
     END IF;
 END $$;
 

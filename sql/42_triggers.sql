@@ -21,7 +21,7 @@ BEGIN
     FOREACH demoted IN ARRAY
         ARRAY(SELECT trigger_name FROM pg_class, syncfeed.trigger_modes(pg_class) WHERE oid = member AND mode = 'O')
     LOOP
-        EXECUTE format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', member::regclass, demoted);
+        PERFORM syncfeed.run_ddl(format('ALTER TABLE ONLY %s ENABLE ALWAYS TRIGGER %I', member::regclass, demoted));
     END LOOP;
 END $$;
 
@@ -29,8 +29,8 @@ CREATE FUNCTION syncfeed.add_truncate_trigger(member oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF EXISTS (SELECT FROM pg_class WHERE oid = member AND relkind = 'r') THEN
-        EXECUTE format('CREATE OR REPLACE TRIGGER zzz_syncfeed_truncate AFTER TRUNCATE ON %s
-                        EXECUTE FUNCTION syncfeed.truncated()', member::regclass);
+        PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_truncate AFTER TRUNCATE ON %s
+                                         EXECUTE FUNCTION syncfeed.truncated()', member::regclass));
     END IF;
 END $$;
 
@@ -38,7 +38,7 @@ CREATE FUNCTION syncfeed.drop_trigger(member oid, trigger_name text) RETURNS voi
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF EXISTS (SELECT FROM pg_trigger WHERE tgrelid = member AND tgname = trigger_name::name) THEN
-        EXECUTE format('DROP TRIGGER %I ON %s', trigger_name, member::regclass);
+        PERFORM syncfeed.run_ddl(format('DROP TRIGGER %I ON %s', trigger_name, member::regclass));
     END IF;
 END $$;
 
@@ -47,11 +47,11 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     members oid[] := ARRAY(SELECT oid FROM syncfeed.members(tbl));
 BEGIN
-    EXECUTE format('CREATE OR REPLACE TRIGGER zzz_syncfeed_stamp BEFORE INSERT OR UPDATE ON %s
-                    FOR EACH ROW EXECUTE FUNCTION syncfeed.stamp()', tbl);
-    EXECUTE format('CREATE OR REPLACE TRIGGER zzz_syncfeed_after AFTER %s DELETE ON %s
-                    FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write()', CASE WHEN notify THEN 'INSERT OR UPDATE OR' END, tbl);
-    EXECUTE format('ALTER TABLE %s ENABLE ALWAYS TRIGGER zzz_syncfeed_stamp, ENABLE ALWAYS TRIGGER zzz_syncfeed_after', tbl);
+    PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_stamp BEFORE INSERT OR UPDATE ON %s
+                                     FOR EACH ROW EXECUTE FUNCTION syncfeed.stamp()', tbl));
+    PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_after AFTER %s DELETE ON %s
+                                     FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write()', CASE WHEN notify THEN 'INSERT OR UPDATE OR' END, tbl));
+    PERFORM syncfeed.run_ddl(format('ALTER TABLE %s ENABLE ALWAYS TRIGGER zzz_syncfeed_stamp, ENABLE ALWAYS TRIGGER zzz_syncfeed_after', tbl));
     PERFORM syncfeed.add_truncate_trigger(member), syncfeed.make_triggers_fire_always(member) FROM unnest(members) AS member;
 END $$;
 

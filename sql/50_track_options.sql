@@ -27,7 +27,8 @@ BEGIN
             MESSAGE = format('table "%s" has inheritance children', syncfeed.label(tbl)),
             HINT = 'Track each child, or use declarative partitioning.';
     ELSIF syncfeed.column_type(tbl, 'sync_version') <> 'bigint'::regtype
-        OR NOT version.attnotnull OR version.attgenerated <> '' OR version.attidentity <> ''
+        OR version.attnum IS NOT NULL AND NOT syncfeed.is_never_null(version)
+        OR version.attgenerated <> '' OR version.attidentity <> ''
     THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "sync_version" of table "%s" cannot be adopted', syncfeed.label(tbl)),
@@ -55,14 +56,14 @@ BEGIN
     INTO key, is_unique FROM unique_keys;
 
     IF is_unique IS NOT TRUE OR cardinality(key) > 30 OR 'sync_version' = ANY (key)
-        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = ANY (key) AND NOT attnotnull)
+        OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = ANY (key) AND NOT syncfeed.is_never_null(pg_attribute))
         -- The text of a regclass and its like changes when what it names does.
         OR EXISTS (SELECT FROM unnest(key) AS part JOIN pg_type ON oid = syncfeed.column_type(tbl, part)
                    WHERE typname ~ '^_?reg' AND typnamespace = 'pg_catalog'::regnamespace)
     THEN
         RAISE invalid_table_definition USING
             MESSAGE = format('table "%s" has no usable key', syncfeed.label(tbl)),
-            HINT = 'Add a primary key, or pass as key up to 30 NOT NULL columns that have a unique index, none of a reg* type.';
+            HINT = 'Add a primary key, or pass as key up to 30 columns that have a valid NOT NULL and a unique index, none of a reg* type.';
     END IF;
     PERFORM syncfeed.require_ordered(tbl, part) FROM unnest(key) AS part;
     RETURN key;
@@ -84,11 +85,13 @@ DECLARE
 BEGIN
     IF everyone AND owner IS NOT NULL THEN
         PERFORM syncfeed.refuse('a table cannot both have an owner and go to everyone', 'Pass only one of owner and everyone.');
-    ELSIF everyone AND (SELECT relrowsecurity FROM pg_class WHERE oid = tbl) THEN
+    ELSIF everyone AND (SELECT relrowsecurity FROM pg_class WHERE oid = tbl) AND NOT EXISTS (
+        SELECT FROM pg_policy WHERE polrelid = tbl AND polcmd IN ('r', '*') AND polpermissive AND pg_get_expr(polqual, tbl) = 'true')
+    THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('table "%s" has row-level security, so it cannot go to everyone', syncfeed.label(tbl)),
+            MESSAGE = format('table "%s" has row-level security that hides rows, so it cannot go to everyone', syncfeed.label(tbl)),
             DETAIL = 'Its deleted keys could not pass through its policies.',
-            HINT = 'Track it with an owner, or disable row-level security on it.';
+            HINT = 'Give it a policy FOR SELECT USING (true), or track it with an owner.';
     ELSIF everyone AND syncfeed.config(tbl) -> 'reads' <> 'null' THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table "%s" keeps read watermarks, so it needs an owner', syncfeed.label(tbl)),

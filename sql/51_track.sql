@@ -9,6 +9,44 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM syncfeed.names(options -> 'key') AS key, array_remove(ARRAY[options ->> 'owner', 'sync_version'], NULL) AS front
 $$;
 
+-- Every write overwrites sync_version, and sync_untrack drops it. So one that the table already has
+-- must be meant for us: it comes with the sync index, or has never been anything but 0.
+CREATE FUNCTION syncfeed.require_version_column_free(tbl regclass, options jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    is_in_use boolean;
+BEGIN
+    IF syncfeed.column_type(tbl, 'sync_version') IS NULL OR syncfeed.our_indexes(tbl, 'sync_idx') <> '{}' THEN
+        RETURN;
+    END IF;
+    IF syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options)) IS NULL THEN
+        is_in_use := syncfeed.has_row_where(tbl, 'sync_version <> 0') OR EXISTS (
+            SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+            WHERE adrelid = tbl AND attname = 'sync_version' AND pg_get_expr(adbin, adrelid) !~ '^[('']*0[)'']*(::\w+)?$');
+    END IF;
+    IF is_in_use THEN
+        RAISE duplicate_column USING
+            MESSAGE = format('table "%s" has a column "sync_version" of its own', syncfeed.label(tbl)),
+            DETAIL = 'It has a value or a default other than 0, and tracking would overwrite it at each write.',
+            HINT = 'Rename the column. If it was only copied from a tracked table, drop it.';
+    END IF;
+    RAISE WARNING USING
+        MESSAGE = format('column "sync_version" of table "%s" is adopted, so each write overwrites it', syncfeed.label(tbl)),
+        HINT = 'If the application uses it for something else, run CALL sync_untrack(), and add it again under another name.';
+END $$;
+
+CREATE FUNCTION syncfeed.require_subscribable(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fault record;
+BEGIN
+    SELECT * INTO fault FROM syncfeed.subscription_fault(tbl);
+    IF fault.problem IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table "%s" cannot be tracked: %s', syncfeed.label(tbl), fault.problem), HINT = fault.hint;
+    END IF;
+END $$;
+
 CREATE FUNCTION syncfeed.is_stamping(tbl regclass, options jsonb) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(syncfeed.has_triggers(tbl) AND ((config -> 'ready')::boolean OR config -> 'tracking' = options), false)
@@ -27,7 +65,7 @@ BEGIN
         RETURN;
     END IF;
     IF syncfeed.column_type(tbl, 'sync_version') IS NULL THEN
-        EXECUTE format('ALTER TABLE %s ADD COLUMN sync_version bigint NOT NULL DEFAULT 0', tbl);
+        PERFORM syncfeed.add_column(tbl, 'sync_version', 'bigint NOT NULL DEFAULT 0');
         patch := patch || jsonb_build_object('stamped_in', syncfeed.database_id());
     END IF;
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
@@ -50,7 +88,7 @@ BEGIN
     IF array_remove(ours, needed) <> '{}' THEN
         PERFORM syncfeed.drop_indexes(array_remove(ours, needed));
         IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed) THEN
-            EXECUTE format('ALTER INDEX %s RENAME TO %I', needed, syncfeed.free_index_name(tbl, 'sync_idx'));
+            PERFORM syncfeed.run_ddl(format('ALTER INDEX %s RENAME TO %I', needed, syncfeed.free_index_name(tbl, 'sync_idx')));
         END IF;
     END IF;
 END $$;
@@ -66,6 +104,9 @@ BEGIN
     CALL syncfeed.begin_work(tbl);
     options := syncfeed.tracking_options(
         tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text);
+    IF NOT syncfeed.has_traces(tbl) THEN
+        PERFORM syncfeed.require_version_column_free(tbl, options), syncfeed.require_subscribable(tbl);
+    END IF;
     IF NOT syncfeed.is_stamping(tbl, options) THEN
         CALL syncfeed.lock(tbl);
         PERFORM syncfeed.start_stamping(tbl, options);
@@ -96,7 +137,8 @@ BEGIN
     PERFORM syncfeed.drop_trigger(tbl, 'zzz_syncfeed_stamp'), syncfeed.drop_trigger(tbl, 'zzz_syncfeed_after');
     PERFORM syncfeed.drop_trigger(leaf, 'zzz_syncfeed_truncate') FROM unnest(syncfeed.leaves(tbl)) AS leaf;
     IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = 'sync_version' AND attinhcount = 0) THEN
-        EXECUTE format('ALTER TABLE %s DROP COLUMN sync_version', tbl);
+        PERFORM syncfeed.run_ddl(format('ALTER TABLE %s DROP COLUMN sync_version', tbl));
+        PERFORM syncfeed.warn_of_other_columns(tbl, 'loses', 'sync_version');
     END IF;
 END $$;
 
@@ -107,6 +149,9 @@ BEGIN
     IF syncfeed.has_traces(tbl) THEN
         CALL syncfeed.lock(tbl);
         PERFORM syncfeed.remove_tracking(tbl);
+    ELSE
+        -- It may have the name of a table that was tracked.
+        PERFORM syncfeed.forget(tbl);
     END IF;
     CALL syncfeed.end_work(tbl);
 END $$;

@@ -38,7 +38,7 @@ CREATE FUNCTION syncfeed.add_missing_column(tbl regclass, column_name text, defi
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF syncfeed.column_type(tbl, column_name) IS NULL THEN
-        EXECUTE format('ALTER TABLE %s ADD COLUMN %I %s', tbl, column_name, definition);
+        PERFORM syncfeed.add_column(tbl, column_name, definition);
     END IF;
 END $$;
 

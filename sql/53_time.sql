@@ -10,6 +10,28 @@
 -- A sweep goes over a range of one leaf's blocks, stretch by stretch. It passes over rows that are
 -- locked, and another sweep comes back for those.
 
+-- The backfill computes no generated column, and runs none of the triggers behind foreign keys and
+-- deferrable constraints. So none of these may read a column that it fills.
+CREATE FUNCTION syncfeed.require_fillable(tbl regclass, column_name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reader text := min(pg_describe_object(classid, objid, objsubid))
+        FROM syncfeed.members(tbl) AS member JOIN pg_attribute ON attrelid = member.oid AND attname = column_name
+        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+        WHERE CASE classid
+            WHEN 'pg_constraint'::regclass THEN (SELECT condeferrable OR contype = 'f' FROM pg_constraint WHERE oid = objid)
+            WHEN 'pg_attrdef'::regclass THEN (SELECT adnum <> attnum FROM pg_attrdef WHERE oid = objid)
+            WHEN 'pg_class'::regclass THEN (SELECT NOT indimmediate FROM pg_index WHERE indexrelid = objid) END;
+BEGIN
+    IF reader IS NULL THEN
+        RETURN;
+    ELSIF syncfeed.has_row_where(tbl, format('%I IS NULL', column_name)) THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('column "%s" of table "%s" cannot be backfilled, because %s depends on it', column_name, syncfeed.label(tbl), reader),
+            HINT = 'Fill its NULLs with an UPDATE of your own, and run the same CALL again.';
+    END IF;
+END $$;
+
 CREATE FUNCTION syncfeed.time_options(tbl regclass, stamp name, batch_size int) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -26,12 +48,18 @@ BEGIN
         PERFORM syncfeed.refuse(format('column "%s" is in a merge rule or a partition key', stamp_name),
                                 'The server overwrites the stamp on every write, so give it a column of its own.');
     END IF;
+    PERFORM syncfeed.require_fillable(tbl, stamp_name);
+    IF syncfeed.column_type(tbl, stamp_name) IS NOT NULL AND stamp_name IS DISTINCT FROM config #>> '{time,stamp}' THEN
+        RAISE WARNING USING
+            MESSAGE = format('column "%s" of table "%s" is adopted, so each write overwrites it', stamp_name, syncfeed.label(tbl)),
+            HINT = 'If the application sets it for something else, run CALL sync_untrack_time(), and name another stamp.';
+    END IF;
     RETURN jsonb_build_object('stamp', stamp_name);
 END $$;
 
 CREATE FUNCTION syncfeed.start_time(tbl regclass, options jsonb) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.add_missing_column(tbl, options ->> 'stamp', 'timestamptz');
+    SELECT syncfeed.add_missing_column(tbl, options ->> 'stamp', 'pg_catalog.timestamptz');
     SELECT syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx'));
     SELECT syncfeed.save(tbl, jsonb_build_object('time', options || '{"ready": false}'));
 $$;

@@ -10,6 +10,7 @@ BEGIN
                 'number', attnum, 'name', attname, 'type', atttypid::bigint, 'typmod', atttypmod,
                 'collation', attcollation::bigint,
                 'expression', (SELECT adbin FROM pg_attrdef WHERE attgenerated <> '' AND (adrelid, adnum) = (attrelid, attnum)),
+                -- Only the library of release 0.1.0 reads this.
                 'has_default', atthasdef OR attidentity <> '' OR typdefault IS NOT NULL OR attname = ANY (ARRAY(
                     SELECT stored.attname FROM pg_attribute AS stored
                     WHERE stored.atthasmissing AND stored.attrelid = ANY (ARRAY(SELECT oid FROM syncfeed.members(tbl))))),
@@ -25,12 +26,12 @@ BEGIN
         'keys', ARRAY(
             SELECT to_json(indkey[:indnkeyatts - 1]) FROM pg_index
             WHERE indrelid = tbl AND indisunique AND indisvalid AND indpred IS NULL AND indkey[:indnkeyatts - 1] <@ ARRAY(
-                SELECT attnum FROM pg_attribute WHERE attrelid = tbl AND attnotnull)
+                SELECT attnum FROM pg_attribute WHERE attrelid = tbl AND syncfeed.is_never_null(pg_attribute))
             ORDER BY indexrelid))
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = tbl;
 END $$;
 
--- The enum labels and the fields of composites, anywhere inside a type.
+-- The enum labels, the fields of composites and the casts to json, anywhere inside a type.
 CREATE FUNCTION syncfeed.type_parts(type oid) RETURNS json
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -48,5 +49,10 @@ BEGIN
             UNION ALL
             SELECT 'fields ' || types.oid, string_agg(format('%I %s', attname, atttypid), ',' ORDER BY attnum)
             FROM types JOIN pg_type USING (oid) JOIN pg_attribute ON attrelid = typrelid AND attnum > 0 GROUP BY types.oid
+            UNION ALL
+            SELECT 'cast ' || types.oid, concat(prosrc, prosqlbody)
+            FROM types JOIN pg_type USING (oid)
+            LEFT JOIN pg_cast ON castsource = types.oid AND casttarget = 'json'::regtype LEFT JOIN pg_proc ON pg_proc.oid = castfunc
+            WHERE typtype NOT IN ('c', 'd') AND typcategory <> 'A'
         ) AS parts (id, part));
 END $$;

@@ -1,7 +1,7 @@
 //! The product's errors, each with its SQLSTATE, detail and hint. `pg::error` has the wrappers' own.
 
 use pg::SqlState::*;
-pub use pg::error::{internal, misused_trigger, null_argument, other_declaration};
+pub use pg::error::{clip, internal, misused_trigger, null_argument, other_declaration};
 use pg::{Failure, errors};
 use syncfeed_cursor::{DecodeError, MAX_LENGTH};
 
@@ -42,6 +42,8 @@ errors! {
         "the next cursor would be longer than {MAX_LENGTH} characters", "Use another page_size, or shorten the table's keys.";
     standby_behind(): ERRCODE_T_R_SERIALIZATION_FAILURE,
         "this standby is behind the cursor", "Try again with the same cursor, here or on the primary.";
+    incomplete_snapshot(): ERRCODE_T_R_SERIALIZATION_FAILURE,
+        "the imported snapshot does not list the transactions that were open", "Try again in a transaction that takes its own snapshot.";
     rewritten_since_snapshot(table: &str): ERRCODE_T_R_SERIALIZATION_FAILURE,
         "table \"{table}\" was rewritten after this transaction took its snapshot", "Try again in a new transaction.";
 
@@ -56,6 +58,8 @@ errors! {
         "table \"{table}\" is not tracked in feed \"{feed}\"", "The view sync_tables lists each table's name and feed.";
     not_ready(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table \"{table}\" is not ready: sync_track has not finished", "Wait for it, or if it was interrupted, run the same CALL again.";
+    name_taken(table: &str, feed: &str): ERRCODE_DUPLICATE_TABLE,
+        "feed \"{feed}\" already has a table that devices know as \"{table}\"", "Rename one of the two, or put it in another feed.";
     feed_is_full(feed: &str, most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "feed \"{feed}\" already has {most} tables", "Put this table in another feed, with feed => 'name'.";
     bad_config(table: &str, reason: &str): ERRCODE_INVALID_PARAMETER_VALUE,
@@ -70,6 +74,9 @@ errors! {
     may_not_read(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for table \"{table}\"",
         "Grant USAGE on its schema, and SELECT on the table or on its published, owner, soft-delete and sync_version columns.";
+    column_not_granted(table: &str, column: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "permission denied for column \"{column}\" of table \"{table}\"",
+        "Grant SELECT on it, or exclude it in CALL sync_track(). To leave the table out of this role's feed, revoke SELECT on sync_version.";
     may_not_write(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for table \"{table}\"", "Grant INSERT, UPDATE and DELETE on it.";
     may_read_no_table(feed: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
@@ -84,7 +91,8 @@ errors! {
     not_current_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "user_id is not the current user's id", "Under row-level security, pass what the identity function returns.";
     everyone_under_policies(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-        "table \"{table}\" goes to everyone but has row-level security", "Track it with an owner, or disable row-level security on it.";
+        "table \"{table}\" goes to everyone, but its policies may hide rows from this role",
+        "Give the role a policy FOR SELECT USING (true) and no restrictive one, or track the table with an owner.";
     missing_function(name: &str, cure: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "function {name} no longer exists", "Create it again, or name another with CALL {cure}.";
     refused_by_policy(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
@@ -121,8 +129,10 @@ errors! {
     // A private schema that has been tampered with
     no_private_table(name: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "pg_syncfeed's table syncfeed.{name} does not exist", "Give the table and its schema their names back.";
+    altered_private_table(name: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "pg_syncfeed's table syncfeed.{name} must keep its columns and its persistence", "Leave it as CREATE EXTENSION made it. An index of your own does no harm.";
     no_history_index(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-        "table syncfeed.history has no valid index", "Run REINDEX TABLE syncfeed.history.";
+        "table syncfeed.history lacks its index", "Run REINDEX TABLE syncfeed.history, or create an index on (relid, owner_hash, is_reset, version, sequence).";
     no_secret(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table syncfeed.instance holds no usable secret", "Empty it, and run INSERT INTO syncfeed.instance DEFAULT VALUES. Devices then download all again.";
 }
@@ -161,7 +171,7 @@ pub fn unconvertible(failure: Failure, argument: &str, type_name: &str) -> ! {
 /// Names the change, counted from 1, that an error is about. The words of an application's own
 /// error stay as they are.
 pub fn in_change(mut failure: Failure, index: usize, field: Option<&str>) -> ! {
-    let in_field = field.map(|field| format!(", field \"{field}\"")).unwrap_or_default();
+    let in_field = field.map(|field| format!(", field \"{}\"", clip(field))).unwrap_or_default();
     let place = format!("change {}{in_field}", index + 1);
     // Bad data, a broken constraint, and a refusal.
     if field.is_some() || failure.is_in_class(&["22", "23", "42"]) {
@@ -178,4 +188,25 @@ pub fn notice_reset(table: &str, reason: &str) {
     let message =
         format!("table \"{table}\" is reset, so devices will download it again: {reason}");
     Failure::new(ERRCODE_SUCCESSFUL_COMPLETION, message).notice();
+}
+
+fn warn(message: String, hint: &str) {
+    Failure::new(ERRCODE_WARNING, message).hint(hint).warn();
+}
+
+pub fn warn_of_swap(table: &str) {
+    let message = format!("table \"{table}\" is not tracked, but devices know another by its name");
+    warn(
+        message,
+        "Run CALL sync_track() on it, or CALL sync_untrack() if devices should not get it.",
+    );
+}
+
+pub fn warn_of_publication(table: &str, column: &str) {
+    let message =
+        format!("column \"{column}\" of table \"{table}\" was private, and now goes to devices");
+    warn(
+        message,
+        "sync_track replaces all options. To keep the column private, call it again with exclude or columns.",
+    );
 }

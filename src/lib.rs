@@ -24,6 +24,11 @@ use tests::pg_test;
 
 pgrx::pg_module_magic!(name, version);
 
+// The program that drives the `#[pg_test]` functions is no backend.
+#[cfg(not(test))]
+#[global_allocator]
+static ALLOCATOR: pg::Allocator = pg::Allocator;
+
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     settings::register();
@@ -42,6 +47,7 @@ pg::sql_functions! {
     syncfeed_rewind_read => reads::rewind_read,
     syncfeed_unread_counts => reads::unread_counts,
     syncfeed_check => admin::check,
+    syncfeed_forget_user => admin::forget_user,
     syncfeed_resync => admin::resync,
 
     syncfeed_stamp => capture::stamp,
@@ -55,12 +61,14 @@ pg::sql_functions! {
     syncfeed_save => admin::save,
     syncfeed_forget => admin::forget,
     syncfeed_backfill => admin::backfill,
+    syncfeed_is_refused => admin::is_refused,
     syncfeed_build_index => admin::primitives::build_index,
     syncfeed_can_commit => admin::primitives::can_commit,
     syncfeed_config => admin::primitives::config,
     syncfeed_database_id => admin::primitives::database_id,
     syncfeed_find_index => admin::primitives::find_index,
     syncfeed_prune_blocks => admin::primitives::prune_blocks,
+    syncfeed_record_run => admin::primitives::record_run,
     syncfeed_release => admin::primitives::release,
     syncfeed_report_progress => admin::primitives::report_progress,
     syncfeed_try_claim => admin::primitives::try_claim,

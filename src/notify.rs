@@ -3,10 +3,10 @@
 use std::io::{self, Write};
 
 use pg::session;
-use serde::Serializer as _;
+use serde::{Serialize, Serializer as _};
 use serde_json::ser::{Formatter, Serializer};
-use serde_json::{Value as Json, json};
 
+use self::Member::{Number, Text};
 use crate::model::Entry;
 
 /// Listeners may match on a payload's text, which is spaced as jsonb's is.
@@ -22,13 +22,21 @@ impl Formatter for Spaced {
     }
 }
 
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Member<'a> {
+    Text(Option<&'a str>),
+    Number(i64),
+}
+
 /// Whether it fitted. What does not is left out, rather than fail the write.
-fn send(channel: &str, members: &[(&str, Json)]) -> bool {
-    let (mut payload, members) = (Vec::new(), members.iter().map(|(name, value)| (name, value)));
-    let written = Serializer::with_formatter(&mut payload, Spaced).collect_map(members);
-    let fits = written.is_ok() && payload.len() <= session::MAX_PAYLOAD_BYTES;
+fn send(channel: &str, members: &[(&str, Member)]) -> bool {
+    let mut payload = io::Cursor::new([0; session::MAX_PAYLOAD_BYTES]);
+    let members = members.iter().map(|(name, value)| (name, value));
+    let fits = Serializer::with_formatter(&mut payload, Spaced).collect_map(members).is_ok();
     if fits {
-        session::notify(channel, &String::from_utf8_lossy(&payload));
+        let written = &payload.get_ref()[..payload.position() as usize];
+        session::notify(channel, &String::from_utf8_lossy(written));
     }
     fits
 }
@@ -36,15 +44,17 @@ fn send(channel: &str, members: &[(&str, Json)]) -> bool {
 /// Hints that a user's feed has changed; with no user, that everyone's may have.
 pub fn feed_changed(entry: &Entry, user: Option<&str>) {
     let tracking = &entry.config.tracking;
-    let tell = |user| send("sync_changed", &[("feed", json!(tracking.feed)), ("user", user)]);
-    if tracking.notify && !tell(json!(user)) {
-        tell(Json::Null);
+    let feed = || ("feed", Text(Some(&tracking.feed)));
+    let tell = |user| send("sync_changed", &[feed(), ("user", Text(user))]);
+    if tracking.notify && !tell(user) {
+        tell(None);
     }
 }
 
 pub fn watermark_advanced(entry: &Entry, user: &str, peer: Option<&str>, row_id: i64) {
-    let whose = [("table", json!(entry.label)), ("user", json!(user)), ("peer", json!(peer))];
-    let mut members = Vec::from_iter(whose.into_iter().chain([("rowId", json!(row_id))]));
+    let whose = [("table", Some(&*entry.label)), ("user", Some(user)), ("peer", peer)];
+    let mut members = Vec::from(whose.map(|(name, text)| (name, Text(text))));
+    members.push(("rowId", Number(row_id)));
     // The peer goes first, and then the user.
     while !send("read_watermark_changed", &members) && members.len() > 2 {
         members.remove(members.len() - 2);

@@ -15,7 +15,7 @@ pub mod pg_test {
 mod tests {
     use pg::json::{self, BigNumbers};
     use pg::spi::{self, Mode};
-    use pg::{Memory, Type, Value, literal, session};
+    use pg::{Buffer, Memory, Type, Value, literal, session};
     use pgrx::prelude::*;
 
     fn run(sql: &str) -> String {
@@ -33,12 +33,12 @@ mod tests {
 
     #[pg_test]
     fn big_numbers_become_text_inside_arrays_too() {
-        let (mut out, ty) = (Vec::new(), Type::of(pg_sys::INT8ARRAYOID));
+        let (mut out, ty) = (Buffer::default(), Type::of(pg_sys::INT8ARRAYOID));
         Memory::briefly(|memory| {
             let array = literal::parse(memory, "{{9007199254740993},{NULL}}", ty, -1);
             json::write(&mut out, Some(array), BigNumbers::AsText);
         });
-        assert_eq!(out, br#"[["9007199254740993"],[null]]"#);
+        assert_eq!(&*out, br#"[["9007199254740993"],[null]]"#);
     }
 
     #[pg_test]

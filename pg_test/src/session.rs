@@ -72,6 +72,16 @@ impl Session {
         std::mem::take(&mut self.notices.lock().unwrap())
     }
 
+    /// Runs the statement, and returns the messages of its warnings.
+    #[track_caller]
+    pub fn warnings(&mut self, sql: &str) -> Vec<String> {
+        self.notices();
+        self.run(sql);
+        let warning =
+            |notice: &String| Some(notice.strip_prefix("WARNING: ")?.lines().next()?.to_owned());
+        self.notices().iter().filter_map(warning).collect()
+    }
+
     /// The payloads of all notifications committed so far. They arrive in commit order, so our own
     /// marks the end.
     pub fn notifications(&mut self) -> Vec<serde_json::Value> {

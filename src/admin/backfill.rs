@@ -1,7 +1,9 @@
 //! The backfill of a timestamp clients' column, one batch at a time.
 
+use std::borrow::Cow;
+
 use pg::backfill::{self, Stretch};
-use pg::{Call, Column, Lock, Relation, Reply, Row, Value, literal, session, time};
+use pg::{Call, Lock, Relation, Reply, Row, Value, heap, literal, session, time};
 
 use super::store::owned_table;
 use crate::error;
@@ -17,8 +19,8 @@ pub fn backfill(call: &Call) -> Reply<'_> {
     let layout = Layout::required(&leaf, entry);
     let Some(stamp) = &layout.stamp else { error::bad_config(&entry.label, "it has no stamp") };
     let names = call.elements(1, "sources").into_iter().flatten().map(literal::print);
-    let sources: Result<Vec<Column>, _> = names.map(|name| layout.column(&name)).collect();
-    let sources = sources.unwrap_or_else(|fault| fault.raise(&entry.label));
+    let column = |name: Cow<str>| layout.column(&name).unwrap_or_else(|it| it.raise(&entry.label));
+    let sources = heap::collect(names.map(column));
 
     let count = i64::from(backfill::block_count(&leaf));
     let block = |place| call.argument(place).map_or(count, Value::as_int).clamp(0, count) as u32;

@@ -1,10 +1,10 @@
 //! `sync_check`: what stops a table from syncing, and what may soon.
 
 use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Value};
-use pg::{Privilege, access, catalog, session};
+use pg::{Privilege, access, catalog, heap, row_security, session};
 
 use crate::caller::rights;
-use crate::model::fires_after_stamp;
+use crate::model::{Audience, fires_after_stamp};
 use crate::model::{Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table};
 
 struct Report<'call> {
@@ -35,6 +35,7 @@ pub fn check(call: &Call) -> Reply<'_> {
         session::check_interrupts();
         report.table = Some(entry.label.clone());
         let may_know = catalog::owner_of(entry.oid).is_none_or(access::acts_as)
+            || access::is_monitor()
             || access::has_on_table(Privilege::Select, entry.oid);
         match Table::try_open(entry.oid) {
             Some(Ok(open)) if may_know || rights::may_read(&open) => check_table(report, &open),
@@ -43,13 +44,36 @@ pub fn check(call: &Call) -> Reply<'_> {
         }
     }
     let findings = registry.run("SELECT syncfeed.findings()", &[]);
+    let findings = findings.unwrap_or_default();
+    heap::require_room(findings.len() * 8);
     let findings: Vec<(Option<String>, String, String, String)> =
-        serde_json::from_str(&findings.unwrap_or_default()).unwrap_or_default();
+        serde_json::from_str(&findings).unwrap_or_default();
     for (table, severity, problem, hint) in findings {
         report.table = table;
         report.add(&severity, &problem, &hint);
     }
     Reply::NULL
+}
+
+/// `syncfeed.is_refused(tbl)`: whether the feed refuses the table to the caller, whoever the user is.
+/// It neither waits for a lock on the table nor keeps one, so that `sync_tables` answers during a migration.
+pub fn is_refused(call: &Call) -> Reply<'_> {
+    let oid = call.required(0, "tbl").as_oid();
+    let is_refused = |table: &Table| !table.faults.is_empty() || lacks_access_set_up(table);
+    let verdict = session::without_trace(|| {
+        let table = pg::try_lock(oid, Lock::Read).then(|| Table::try_open(oid)).flatten();
+        table.is_some_and(|table| table.as_deref().map_or(true, is_refused))
+    });
+    call.reply(Value::bool(verdict))
+}
+
+fn lacks_access_set_up(table: &Table) -> bool {
+    let relation = Relation::open(table.oid(), Lock::Held);
+    let is_set_up = || match table.layout.audience {
+        Audience::Everyone => row_security::policies_pass_all(&relation),
+        Audience::Owners(_) => has_identity(&Registry::current()),
+    };
+    rights::may_read(table) && row_security::is_subject_to_policies(table.oid()) && !is_set_up()
 }
 
 fn check_table(report: &mut Report, table: &Table) {
@@ -130,14 +154,21 @@ fn check_triggers(report: &mut Report, leaf: &Relation) {
     }
 }
 
+fn has_identity(registry: &Registry) -> bool {
+    registry.identity.as_ref().is_some_and(|name| exists(name, false))
+}
+
 fn check_access(report: &mut Report, registry: &Registry, entry: &Entry) {
-    if !Relation::open(entry.oid, Lock::Held).has_row_security() {
+    let table = Relation::open(entry.oid, Lock::Held);
+    if !table.has_row_security() {
         return;
     }
     if entry.config.tracking.audience.is_everyone() {
-        let hint = "Track it with an owner, or disable row-level security on it.";
-        report.error("it goes to everyone but has row-level security", hint);
-    } else if !registry.identity.as_ref().is_some_and(|name| exists(name, false)) {
+        if !row_security::has_open_policy(&table) {
+            let hint = "Give it a policy FOR SELECT USING (true), or track it with an owner.";
+            report.error("it goes to everyone, but no policy lets every row through", hint);
+        }
+    } else if !has_identity(registry) {
         let problem = "it has row-level security, and there is no identity function";
         report.error(problem, "Run CALL sync_set_identity().");
     }

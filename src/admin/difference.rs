@@ -1,5 +1,10 @@
-//! What one DDL command did to a tracked table, worked out from its shapes. It changes nothing.
+//! What one DDL command did to a tracked table, worked out from its shapes and its clauses. Whatever
+//! is not known to be harmless is an event. It changes nothing.
 
+use pg::alter::{Clause, Using};
+use pg::{Generated, Kind, Lock, Relation, Row, Type};
+
+use super::retyping::{Declared, keeps_json};
 use super::shape::{ColumnShape, Member, Shape};
 use crate::history::resets::Event;
 use crate::model::ColumnRole::{Key, Owner, SoftDelete, Version};
@@ -10,24 +15,30 @@ pub struct Difference<'a> {
     pub entry: &'a Entry,
     pub before: Shape,
     pub after: Shape,
-    /// The columns in the command's ALTER COLUMN TYPE clauses.
-    pub retyped: &'a [String],
+    pub clauses: &'a [Clause],
 }
 
 impl Difference<'_> {
     /// A column's name after the command; `None` if it was dropped.
     pub fn new_name<'n>(&'n self, name: &'n str) -> Option<&'n str> {
-        match self.before.columns.iter().find(|column| column.name == name) {
+        match self.before.named(name) {
             Some(old) => self.after.column(old.number).map(|new| new.name.as_str()),
             None => Some(name),
         }
     }
 
-    /// ALTER COLUMN TYPE ... USING can change every value and leave the type as it was.
-    pub fn was_rewritten(&self, column: &str) -> bool {
-        let has_moved = |old: &Member| Some(self.after.member(old.oid)?.file != old.file);
-        self.retyped.iter().any(|name| name == column)
-            && self.before.members.iter().any(|old| has_moved(old) == Some(true))
+    fn was_rewritten(&self, new: &Member) -> bool {
+        self.before.member(new.oid).is_some_and(|old| old.file != new.file)
+    }
+
+    fn was_any_rewritten(&self) -> bool {
+        self.after.members.iter().any(|member| self.was_rewritten(member))
+    }
+
+    /// Whether the command may have changed rows in a way that we do not know of.
+    pub fn is_unexplained(&self) -> bool {
+        self.clauses.contains(&Clause::Unknown)
+            || self.clauses.is_empty() && self.was_any_rewritten()
     }
 
     /// What happened to the columns that devices can tell of. `roles` go by their new names.
@@ -35,10 +46,10 @@ impl Difference<'_> {
         let Self { entry, before, after, .. } = self;
         let change = |old| self.change_of(old, roles).map(|what| (&old.name, what));
         let added = after.columns.iter().filter(|new| before.column(new.number).is_none());
-        let filled = added.filter(|new| new.has_default && roles.publishes(&new.name));
-        let filled = filled.map(|new| (&new.name, "added with a default"));
+        let filled = added.filter(|new| roles.publishes(&new.name) && self.was_filled(&new.name));
+        let filled = filled.map(|new| (&new.name, "added with a value"));
         let places_rows = |name| entry.roles.has(name, &[Key, Owner, SoftDelete]);
-        let moves_rows = |name| places_rows(name) && self.was_rewritten(name);
+        let moves_rows = |name| places_rows(name) && self.has_new_values(name);
         let all = before.columns.iter().filter_map(change).chain(filled);
         all.map(|(name, what)| Event::Column { name, what, moves_rows: moves_rows(name) }).collect()
     }
@@ -51,16 +62,91 @@ impl Difference<'_> {
         if new.name != *name && (roles.publishes(name) || new_roles.publishes(&new.name)) {
             return Some("renamed");
         }
-        let matters = roles.publishes(name) || roles.has(name, &[Owner, SoftDelete, Version]);
-        (matters && (old.is_retyped_to(new) || self.was_rewritten(name))).then_some("retyped")
+        if roles.publishes(name) || roles.has(name, &[Owner, Version]) {
+            return self.change_of_values(old, new);
+        }
+        // Only whether it is NULL or true counts, and no cast changes that.
+        let is_computed =
+            self.is_recomputed(old, new) || self.using(name) == Some(Using::Expression);
+        (roles.has(name, &[SoftDelete]) && is_computed).then_some("recomputed")
     }
 
-    /// Whether the text that tombstones keep of the key or the owner has lost its meaning.
+    fn change_of_values(&self, old: &ColumnShape, new: &ColumnShape) -> Option<&'static str> {
+        if self.is_recomputed(old, new) {
+            Some("recomputed")
+        } else if old.ty == new.ty && old.parts_changed_to(new) {
+            Some("changed through its type")
+        } else {
+            (!self.is_retyped_harmlessly(old, new)).then_some("retyped")
+        }
+    }
+
+    /// Whether the column may now hold other values, and not only show them differently.
+    pub fn has_new_values(&self, name: &str) -> bool {
+        let old = self.before.named(name);
+        let pair = old.and_then(|old| Some((old, self.after.column(old.number)?)));
+        pair.is_some_and(|(old, new)| {
+            self.is_recomputed(old, new)
+                || self.was_any_rewritten() && !self.is_retyped_harmlessly(old, new)
+        })
+    }
+
+    /// `None` if no clause retypes the column.
+    fn using(&self, name: &str) -> Option<Using> {
+        let usings = self.clauses.iter().filter_map(|clause| match clause {
+            Clause::Retype { column, using } if column == name => Some(*using),
+            _ => None,
+        });
+        usings.reduce(|_, _| Using::Expression)
+    }
+
+    /// The same expression gives other values once a function in it has been replaced.
+    fn is_recomputed(&self, old: &ColumnShape, new: &ColumnShape) -> bool {
+        let has_new_expression = new.expression.is_some() && new.expression != old.expression;
+        self.clauses.contains(&Clause::SetExpression { column: old.name.clone() })
+            || has_new_expression && self.using(&old.name).is_none()
+    }
+
+    fn is_retyped_harmlessly(&self, old: &ColumnShape, new: &ColumnShape) -> bool {
+        let Some(using) = self.using(&old.name) else {
+            return (old.ty, old.typmod) == (new.ty, new.typmod);
+        };
+        let Some((from, to)) = old.declared().zip(new.declared()) else { return false };
+        let has_same_bytes = !self.was_any_rewritten() && old.expression.is_none();
+        let (using, numbers) =
+            (if has_same_bytes { Using::Cast } else { using }, self.entry.numbers());
+        has_same_bytes && from.ty() == to.ty() || keeps_json(from, to, using, numbers)
+    }
+
+    /// Whether a new column has a value in any row. Only a rewrite can make the search a long one.
+    fn was_filled(&self, name: &str) -> bool {
+        self.after.members.iter().any(|member| {
+            let table = Relation::open(member.oid.into(), Lock::Read);
+            let Some(column) = table.column(name) else { return false };
+            let is_virtual = column.generated == Generated::Virtual;
+            let has_value = |row: Row| (is_virtual || row.get(&column).is_some()).then_some(());
+            (is_virtual || column.fills_older_rows || self.was_rewritten(member))
+                && table.find_in_rows(has_value).is_some()
+        })
+    }
+
+    /// Whether the text that tombstones and cursors keep of the key or the owner has lost its meaning.
     pub fn retypes_identity(&self) -> bool {
         let Self { entry, before, after, .. } = self;
         let identity =
             before.columns.iter().filter(|old| entry.roles.has(&old.name, &[Key, Owner]));
         let mut pairs = identity.filter_map(|old| Some((old, after.column(old.number)?)));
-        pairs.any(|(old, new)| !old.text_survives_in(new))
+        pairs.any(|(old, new)| !text_survives(old, new))
     }
+}
+
+/// Whether the text of every old value still reads as a value, which sorts and hashes the same.
+fn text_survives(old: &ColumnShape, new: &ColumnShape) -> bool {
+    let is_alike = |(from, to): (Type, Type)| match (from.kind(), to.kind()) {
+        (Kind::Int2, Kind::Int4) | (Kind::Int2 | Kind::Int4, Kind::Int8) => true,
+        (Kind::Text, Kind::Text) if from.is_stored_as_text() && to.is_stored_as_text() => true,
+        _ => from == to,
+    };
+    let types = old.declared().map(Declared::ty).zip(new.declared().map(Declared::ty));
+    types.is_some_and(is_alike) && old.collation == new.collation && !old.parts_changed_to(new)
 }

@@ -1,15 +1,17 @@
 //! Following DDL.
 //!
-//! Reading each command's parse tree would miss cascades, and whatever a later Postgres adds. The
-//! catalogs are versioned like any table, so at a command's end we read a table's shape twice, with
-//! and without the command's own writes, and act on the difference. Nothing is stored that a
-//! restore could make stale, and DDL on other tables runs no SQL.
+//! Reading only each command's parse tree would miss cascades. The catalogs are versioned like any
+//! table, so at a command's end we read a table's shape twice, with and without the command's own
+//! writes, and act on the difference. Nothing is stored that a restore could make stale, and DDL on
+//! other tables runs no SQL.
 
 use std::cell::Cell;
 
+use pg::alter::{Clause, Statement};
 use pg::ddl::{self, Command};
-use pg::{Call, Lock, Oid, Relation, Reply, Row, Snapshot, Value, session};
+use pg::{Call, Lock, Oid, Relation, Reply, Row, Value, access, session};
 
+use super::affected::{self, Catalogs};
 use super::difference::Difference;
 use super::shape::{Member, Shape};
 use super::store;
@@ -31,37 +33,28 @@ pub fn ddl_ends(call: &Call) -> Reply<'_> {
     let Some(command) = ddl::command_ends(call).filter(|_| !FOLLOWING.get()) else {
         return Reply::NULL;
     };
-    let tables = touched_tables(&command);
+    affected::require_private_tables_intact(&command);
+    let tables = affected::tracked_tables(&Registry::current(), &command);
     FOLLOWING.set(true);
     let compare_all = || tables.into_iter().for_each(|table| compare(table, &command));
     pg::finally(compare_all, || FOLLOWING.set(false));
+    affected::warn_of_swaps(&Registry::current(), &command);
     Reply::NULL
-}
-
-fn touched_tables(command: &Command) -> Vec<Oid> {
-    let registry = Registry::current();
-    let tracked = |&relation| Some(registry.containing(relation)?.oid);
-    let mut tables: Vec<Oid> = match &command.touched {
-        Some(touched) => touched.iter().filter_map(tracked).collect(),
-        None => registry.entries().iter().map(|entry| entry.oid).collect(),
-    };
-    tables.sort_by_key(|table| table.to_u32());
-    tables.dedup();
-    tables
 }
 
 fn compare(table: Oid, command: &Command) {
     // Following one table can change another's configuration.
     let registry = Registry::current();
-    // Both see the same transactions of others, so that only our own command differs.
-    let now = Snapshot::latest();
-    let before = Shape::read(&registry, table, &now.before(command.first_command));
-    match (registry.entry(table), before, Shape::read(&registry, table, &now)) {
-        (Some(_), Some(_), None) => store::remove(&registry, table),
-        (Some(entry), Some(before), Some(after)) if before != after => {
-            follow(&registry, &Difference { entry, before, after, retyped: &command.retyped })
-        }
-        _ => {}
+    let catalogs = Catalogs::around(command);
+    let Some(entry) = registry.entry(table) else { return };
+    let Some(before) = Shape::read(&registry, table, &catalogs.before) else { return };
+    let Some(after) = Shape::read(&registry, table, &catalogs.after) else {
+        return store::remove(&registry, table);
+    };
+    let Statement { clauses, target, .. } = &command.statement;
+    let is_target = target.is_some_and(|target| after.member(target.to_u32()).is_some());
+    if before != after || is_target {
+        follow(&registry, &Difference { entry, before, after, clauses });
     }
 }
 
@@ -73,14 +66,15 @@ fn follow(registry: &Registry, change: &Difference) {
     let mut config = with_new_names(change);
     let mut events = change.column_events(&Roles::of(&mut config));
     events.extend((before.name != after.name).then_some(Renamed));
+    events.extend(change.is_unexplained().then_some(Altered));
     if !events.is_empty() {
         // Renaming a schema or an enum label locks no table, and a reader must not pair the reset
         // with its cached idea of the old one.
         pg::lock(entry.oid, Lock::Exclusive);
     }
     events.extend(follow_members(registry, change));
-    let came_unstamped = |event: &_| matches!(event, TriggersWereOff | PartitionAttached);
-    if events.iter().any(came_unstamped) || change.was_rewritten(VERSION_COLUMN) {
+    let came_unstamped = |event: &_| matches!(event, TriggersWereOff | PartitionAttached | Altered);
+    if events.iter().any(came_unstamped) || change.has_new_values(VERSION_COLUMN) {
         distrust_stamps(registry, change, &mut config);
     }
     if !before.is_unique(&entry.config.tracking.key) && after.is_unique(&config.tracking.key) {
@@ -93,7 +87,7 @@ fn follow(registry: &Registry, change: &Difference) {
         Layout::required(&Relation::open(entry.oid, Lock::Read), &followed);
     }
     if followed.config != entry.config || before.name != after.name {
-        store::write(registry, entry.oid, &followed.config);
+        store::write(registry, &followed);
     }
     follow_in_watermark_tables(change);
     resets::after(registry, &followed, &events);
@@ -129,14 +123,16 @@ fn follow_in_watermark_tables(change: &Difference) {
             *name = change.new_name(name).map_or_else(refuse, str::to_owned);
         }
         if config != other.config {
-            store::write(&registry, other.oid, &config);
+            store::write(&registry, &Entry::new(other.oid, other.name.clone(), config));
         }
     }
 }
 
 /// Gives partitions their triggers, or takes them away. Returns why rows came or went unstamped.
 fn follow_members(registry: &Registry, change: &Difference) -> Vec<Event<'static>> {
-    let run = |sql, on: &Member| registry.run(sql, &[Value::oid(on.oid.into())]);
+    // An application's event triggers would run here as the extension's owner, under our search_path.
+    let run =
+        |sql, on: &Member| access::as_replica(|| registry.run(sql, &[Value::oid(on.oid.into())]));
     let mut events = Vec::new();
     for new in &change.after.members {
         session::check_interrupts();
@@ -154,9 +150,17 @@ fn follow_members(registry: &Registry, change: &Difference) -> Vec<Event<'static
     }
     for gone in change.before.members_not_in(&change.after) {
         run("SELECT syncfeed.drop_trigger($1, 'zzz_syncfeed_truncate')", gone);
-        events.push(PartitionRemoved);
+        events.extend(may_have_had_rows(gone, change).then_some(PartitionRemoved));
     }
     events
+}
+
+/// The rows that were deleted from a partition have tombstones, unless it was already half detached.
+fn may_have_had_rows(gone: &Member, change: &Difference) -> bool {
+    let Some(partition) = Relation::try_open(gone.oid.into(), Lock::Read) else { return true };
+    change.clauses.contains(&Clause::DetachConcurrently)
+        || !gone.is_stamped()
+        || partition.find_in_rows(|_| Some(())).is_some()
 }
 
 /// For rows whose versions we may not have written. A partition may also bring rows with no time.
@@ -170,7 +174,7 @@ fn distrust_stamps(registry: &Registry, change: &Difference, config: &mut Config
 
 fn has_null(partition: &Member, name: &str) -> bool {
     let partition = Relation::open(partition.oid.into(), Lock::Read);
-    let column = partition.columns().into_iter().find(|column| column.name == name);
+    let column = partition.column(name);
     let is_null = |row: Row| row.get(column.as_ref()?).is_none().then_some(());
     partition.find_in_rows(is_null).is_some()
 }

@@ -1,16 +1,20 @@
 //! What keeps the configuration true: storing it, following DDL, and the tools of an operator.
 
+mod affected;
 mod backfill;
 mod check;
 mod difference;
 mod follow;
+mod forget_user;
 pub mod primitives;
 mod resync;
+mod retyping;
 mod shape;
 mod store;
 
 pub use backfill::backfill;
-pub use check::check;
+pub use check::{check, is_refused};
 pub use follow::{ddl_ends, ddl_starts};
+pub use forget_user::forget_user;
 pub use resync::resync;
 pub use store::{forget, save};

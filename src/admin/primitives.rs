@@ -6,7 +6,8 @@ use pg::{Mode, literal, names, session, spi, worker};
 
 use super::store::owned_table;
 use crate::caller::rights;
-use crate::history::resets;
+use crate::error;
+use crate::history::{Runs, resets};
 use crate::model::{Registry, stored};
 
 pub fn can_commit(call: &Call) -> Reply<'_> {
@@ -15,6 +16,12 @@ pub fn can_commit(call: &Call) -> Reply<'_> {
 
 pub fn database_id(call: &Call) -> Reply<'_> {
     call.reply(Value::int8(Registry::current().database_id))
+}
+
+/// For the install script, so that a copy from before the first use has the first run on record.
+pub fn record_run(_: &Call) -> Reply<'_> {
+    Runs::current(&Registry::current());
+    Reply::NULL
 }
 
 /// `syncfeed.config(tbl)`: as last committed, whatever the transaction's snapshot.
@@ -37,13 +44,22 @@ pub fn release(call: &Call) -> Reply<'_> {
     Reply::NULL
 }
 
+fn name_in(value: Value) -> String {
+    error::clip(&literal::print(value)).into_owned()
+}
+
+/// An argument that names an index's columns. Postgres refuses an index of more than 32.
+fn index_columns(call: &Call, position: usize) -> Vec<String> {
+    call.elements(position, "columns").into_iter().flatten().take(33).map(name_in).collect()
+}
+
 /// `syncfeed.find_index(tbl, columns)`: the narrowest valid btree that starts with these columns.
 pub fn find_index(call: &Call) -> Reply<'_> {
     let relation = Relation::open(owned_table(call, "tbl"), Lock::Read);
     let all = relation.columns();
-    let named = |name| all.iter().find(|column| column.name == literal::print(name));
-    let names = call.elements(1, "columns").into_iter();
-    let Some(columns) = names.map(|name| named(name?)).collect::<Option<Vec<_>>>() else {
+    let named = |name: String| all.iter().find(|column| column.name == name);
+    let names = index_columns(call, 1).into_iter();
+    let Some(columns) = names.map(named).collect::<Option<Vec<_>>>() else {
         return Reply::NULL;
     };
     let fitting = Index::all_on(&relation).into_iter().filter(|index| index.leads_with(&columns));
@@ -65,10 +81,10 @@ pub fn report_progress(call: &Call) -> Reply<'_> {
 pub fn build_index(call: &Call) -> Reply<'_> {
     let (table, leaf) = (owned_table(call, "tbl"), call.required(1, "leaf").as_oid());
     rights::require_table_owner(leaf);
-    let quoted = |name: Value| names::quoted(&literal::print(name));
-    let columns: Vec<_> = call.elements(3, "columns").into_iter().flatten().map(quoted).collect();
+    let columns: Vec<_> = index_columns(call, 3).iter().map(|name| names::quoted(name)).collect();
     let target = Relation::open(leaf, Lock::Read).qualified_name();
-    let (name, columns) = (quoted(call.required(2, "index_name")), columns.join(", "));
+    let (name, columns) =
+        (names::quoted(&name_in(call.required(2, "index_name"))), columns.join(", "));
     let statement = format!("CREATE INDEX CONCURRENTLY {name} ON {target} ({columns})");
     worker::build_index(call, &statement, |worker| {
         let sql = "SELECT syncfeed.report_index_progress($1, $2)";

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use pg::{Mode, Oid, Snapshot, Value};
+use pg::{Mode, Oid, Snapshot, Value, heap};
 use serde::Deserialize;
 
+use super::retyping::Declared;
 use crate::error;
 use crate::model::{Name, Registry};
 
@@ -28,9 +29,7 @@ pub struct ColumnShape {
     pub collation: u32,
     /// Of a generated column.
     pub expression: Option<String>,
-    /// Whether adding it gives existing rows a value.
-    pub has_default: bool,
-    /// The enum labels and composite fields inside its type, by their ids.
+    /// The enum labels, composite fields and casts to json inside its type, by their ids.
     pub parts: BTreeMap<String, String>,
 }
 
@@ -48,12 +47,18 @@ impl Shape {
     pub fn read(registry: &Registry, table: Oid, snapshot: &Snapshot) -> Option<Self> {
         let sql = "SELECT syncfeed.shape($1)";
         let read = || registry.execute(Mode::ActiveSnapshot, sql, &[Value::oid(table)]);
-        let shape = serde_json::from_str(&snapshot.while_active(read)?);
+        let json = snapshot.while_active(read)?;
+        heap::require_room(json.len() * 8);
+        let shape = serde_json::from_str(&json);
         Some(shape.unwrap_or_else(|_| error::other_declaration("function syncfeed.shape")))
     }
 
     pub fn column(&self, number: i16) -> Option<&ColumnShape> {
         self.columns.iter().find(|column| column.number == number)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&ColumnShape> {
+        self.columns.iter().find(|column| column.name == name)
     }
 
     pub fn member(&self, oid: u32) -> Option<&Member> {
@@ -73,24 +78,12 @@ impl Shape {
 
 impl ColumnShape {
     /// A new enum label changes no value, so only the parts that it had before count.
-    fn parts_changed_to(&self, after: &Self) -> bool {
+    pub fn parts_changed_to(&self, after: &Self) -> bool {
         self.parts.iter().any(|(id, part)| after.parts.get(id) != Some(part))
     }
 
-    pub fn is_retyped_to(&self, after: &Self) -> bool {
-        (self.ty, self.typmod, self.collation) != (after.ty, after.typmod, after.collation)
-            || self.parts_changed_to(after)
-            || (after.expression.is_some() && self.expression != after.expression)
-    }
-
-    /// Whether the text of every old value still reads as a value, and hashes the same.
-    pub fn text_survives_in(&self, after: &Self) -> bool {
-        use pgrx::pg_sys::{INT2OID, INT4OID, INT8OID, TEXTOID, VARCHAROID};
-        let (old, new) = (Oid::from(self.ty), Oid::from(after.ty));
-        let is_widened = matches!((old, new), (INT2OID, INT4OID) | (INT2OID | INT4OID, INT8OID));
-        let stays_text = [old, new].iter().all(|ty| [TEXTOID, VARCHAROID].contains(ty));
-        let is_alike = old == new || is_widened || stays_text;
-        is_alike && self.collation == after.collation && !self.parts_changed_to(after)
+    pub fn declared(&self) -> Option<Declared> {
+        Declared::new(self.ty, self.typmod)
     }
 }
 

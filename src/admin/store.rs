@@ -1,7 +1,11 @@
 //! Changing a table's configuration. The procedures run with their caller's rights, and come here
 //! for the one step that needs more.
 
-use pg::{Call, Lock, Memory, Oid, Relation, Reply, Value, catalog, literal, names, session};
+use std::rc::Rc;
+
+use pg::{
+    Call, Column, Lock, Memory, Oid, Relation, Reply, Value, catalog, json, literal, session,
+};
 
 use crate::caller::rights;
 use crate::error;
@@ -17,9 +21,18 @@ pub fn owned_table(call: &Call, name: &str) -> Oid {
     table
 }
 
-pub fn write(registry: &Registry, table: Oid, config: &Config) {
-    let (sql, json) = ("SELECT syncfeed.store($1, $2::jsonb)", stored::encode(config).to_string());
-    Memory::briefly(|memory| registry.run(sql, &[Value::oid(table), Value::text(memory, &json)]));
+pub fn write(registry: &Registry, entry: &Entry) {
+    let is_unchanged = |old: &Rc<Entry>| {
+        old.name == entry.name && old.config.tracking.feed == entry.config.tracking.feed
+    };
+    if !registry.entry(entry.oid).is_some_and(is_unchanged) && registry.has_namesake(entry) {
+        error::name_taken(&entry.label, &entry.config.tracking.feed);
+    }
+    let (sql, json) =
+        ("SELECT syncfeed.store($1, $2::jsonb)", stored::encode(&entry.config).to_string());
+    Memory::briefly(|memory| {
+        registry.run(sql, &[Value::oid(entry.oid), Value::text(memory, &json)])
+    });
     session::next_command();
 }
 
@@ -31,7 +44,7 @@ pub fn remove(registry: &Registry, table: Oid) {
 /// `syncfeed.save(tbl, patch)`: replaces the sections that the patch names.
 pub fn save(call: &Call) -> Reply<'_> {
     let relation = Relation::open(owned_table(call, "tbl"), Lock::Read);
-    let name = Name { schema: names::of_schema(relation.schema()), name: relation.name() };
+    let name = Name::of(&relation);
     let registry = Registry::current();
     let old = registry.entry(relation.oid());
     let old_config = old.map(|old| &old.config);
@@ -43,7 +56,12 @@ pub fn save(call: &Call) -> Reply<'_> {
     let new = Entry::new(relation.oid(), name, config);
     require_acceptable(&registry, &relation, old_config, &new);
     let layout = Layout::required(&relation, &new);
-    write(&registry, new.oid, &new.config);
+    write(&registry, &new);
+    let was_private = |column: &&Column| old.is_some_and(|old| !old.roles.publishes(&column.name));
+    let has_new_options = old_config.is_some_and(|old| old.tracking != new.config.tracking);
+    for column in layout.published.iter().filter(was_private).filter(|_| has_new_options) {
+        error::warn_of_publication(&new.label, &column.name);
+    }
     match old.filter(|old| old.config.ready) {
         Some(old) => resets::after(&registry, &new, new_options(old, &new, &layout).as_slice()),
         None => resets::on_adoption(&registry, &new),
@@ -79,7 +97,14 @@ fn new_options(old: &Entry, new: &Entry, layout: &Layout) -> Option<Event<'stati
     } else if before.feed != after.feed || before.soft_delete != after.soft_delete {
         Some(Event::NewFeedOrSoftDelete)
     } else {
-        let is_new = before != after || layout.all.iter().any(|column| comes_or_goes(&column.name));
+        // Devices may have missed any number of changes to a column that was ignored.
+        let is_no_longer_ignored =
+            |name: &String| !after.ignore.contains(name) && new.roles.publishes(name);
+        let has_new_form =
+            |column: &Column| old.numbers() != new.numbers() && json::has_big_numbers(column.ty);
+        let is_new = layout.all.iter().any(|column| comes_or_goes(&column.name))
+            || before.ignore.iter().any(is_no_longer_ignored)
+            || layout.published.iter().any(has_new_form);
         is_new.then_some(Event::OtherNewOption)
     }
 }

@@ -1,5 +1,6 @@
 //! Who asks: the user, the rights, and the scope of owners that reach her.
 
+pub mod privacy;
 pub mod rights;
 mod scope;
 mod user;

@@ -9,11 +9,25 @@ pub fn may<'c>(table: &Table, right: Privilege, on: impl IntoIterator<Item = &'c
     access::has(right, table.oid(), on.into_iter()) && access::may_use_schema(table.schema)
 }
 
+fn columns_read(table: &Table) -> impl Iterator<Item = &Column> {
+    let layout = &table.layout;
+    layout.published.iter().chain(layout.audience_columns()).chain([&layout.version])
+}
+
 /// Whether it may select all that the feed reads.
 pub fn may_read(table: &Table) -> bool {
-    let layout = &table.layout;
-    let columns = layout.published.iter().chain(layout.audience_columns()).chain([&layout.version]);
-    may(table, Privilege::Select, columns)
+    may(table, Privilege::Select, columns_read(table))
+}
+
+/// A grant on `sync_version` has no use but the feed. So a role that has it, and lacks another
+/// column, such as a new one, is told so. Its devices would otherwise hear no more of the table.
+pub fn require_all_columns_or_none(table: &Table) {
+    let is_granted = |column| may(table, Privilege::Select, [column]);
+    if is_granted(&table.layout.version)
+        && let Some(column) = columns_read(table).find(|&column| !is_granted(column))
+    {
+        error::column_not_granted(table.name(), &column.name);
+    }
 }
 
 /// It takes no lock, so that a role with no rights cannot hold a table up.

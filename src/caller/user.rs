@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 
-use pg::{Column, Function, Kind, Memory, Type, Value, access, catch, literal, names};
+use pg::{
+    Column, Function, Kind, Lock, Memory, Relation, Type, Value, catch, heap, literal, names,
+    row_security,
+};
 
 use super::{Owner, Scope};
 use crate::error;
@@ -71,18 +74,25 @@ impl<'a> User<'a> {
     /// What the resets of this user alone are filed under. With no owner column to say which ids are
     /// equal, letter case is ignored.
     pub fn reset_hash(&self, scope: &Scope) -> i64 {
-        let spelling = || syncfeed_cursor::checksum(self.text.to_lowercase().as_bytes());
+        let spelling = || {
+            heap::require_room(self.text.len() * 2);
+            syncfeed_cursor::checksum(self.text.to_lowercase().as_bytes())
+        };
         scope.own().map_or_else(|| i32::from_le_bytes(spelling()).into(), |own| own.hash)
     }
 
-    /// Whether policies apply to the caller. Tombstones cannot pass through them, so the caller must
-    /// then be this user.
+    /// Whether policies can hide rows from the caller. Tombstones cannot pass through them, so the
+    /// caller must then be this user.
     pub fn authorize(&self, table: &Table) -> bool {
-        if !access::policies_apply(table.oid()) {
+        if !row_security::policies_apply(table.oid()) {
             return false;
         }
-        let column = table.layout.audience.first_owner();
-        let column = column.unwrap_or_else(|| error::everyone_under_policies(table.name()));
+        let Some(column) = table.layout.audience.first_owner() else {
+            if !row_security::policies_pass_all(&Relation::open(table.oid(), Lock::Held)) {
+                error::everyone_under_policies(table.name());
+            }
+            return false;
+        };
         let is_this_user = |id: &str| {
             let as_value = || convert(self.memory, id, column.ty, "the identity function's result");
             id == self.text || self.as_owner((0, column)).is_some_and(|own| own.is(as_value()))
@@ -100,7 +110,7 @@ impl<'a> User<'a> {
             let name = Registry::current().identity.clone();
             let name = name.unwrap_or_else(|| error::no_identity(table.name()));
             let id = find_function(&name, false, "sync_set_identity()").call(self.memory, "");
-            id.map(|id| literal::print(id).into_owned())
+            id.map(literal::to_string)
         };
         self.identity.get_or_init(ask).as_deref()
     }

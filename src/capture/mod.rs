@@ -27,11 +27,11 @@ pub fn stamp(call: &Call) -> Reply<'_> {
     target.rules.apply(&target.layout, old, &mut draft);
     if let Some(old) = &old {
         announce::advance(target, old, &draft);
-        if tombstone::may_leave_owner(target, old, &draft) {
+        if tombstone::may_leave_owner(target, &trigger, old, &draft) {
             tombstone::add(target, old);
         }
     }
-    let unchanged = old.filter(|old| target.may_skip(old, &draft));
+    let unchanged = old.filter(|old| target.may_skip(&trigger, old, &draft));
     set_stamps(target, unchanged, &mut draft);
     trigger.proceed_with(&draft.edits)
 }

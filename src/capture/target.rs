@@ -2,8 +2,9 @@
 
 use std::rc::Rc;
 
-use pg::{Cache, Column, Oid, Relation, Row, Watch};
+use pg::{Cache, Column, Generated, Oid, Relation, Row, Trigger, Watch};
 
+use crate::history::Runs;
 use crate::model::ColumnRole::{Ignored, Stamp};
 use crate::model::{Entry, Layout, Registry, fires_after_stamp};
 use crate::rules::{Draft, Rules};
@@ -15,10 +16,10 @@ pub struct Target {
     pub rules: Rules,
     /// Whether no other trigger can change the row after ours.
     pub has_last_word: bool,
-    /// The stored columns behind the key, the owners and a generated soft-delete column.
-    pub identity: Vec<Column>,
+    /// The key, the owners and a generated soft-delete column.
+    pub identity: Compared,
     /// With `skip_unchanged`: the columns that must be unchanged for a write to go unstamped.
-    compared: Option<Vec<Column>>,
+    compared: Option<Compared>,
 }
 
 thread_local! {
@@ -37,30 +38,48 @@ impl Target {
         watch.include(&registry.watch);
         watch.add(relation.oid());
         let (entry, history) = (Rc::clone(registry.containing(relation.oid())?), registry.history);
+        Runs::current(&registry);
         let layout = Layout::required(relation, &entry);
         let rules = Rules::new(&entry, &layout).unwrap_or_else(|fault| fault.raise(&entry.label));
         let has_last_word = !relation.triggers().iter().any(fires_after_stamp);
 
         let generated = layout.soft_delete.iter().filter(|column| column.is_generated());
         let identity = layout.key.iter().chain(layout.audience.owners()).chain(generated);
-        let identity = inputs(relation, &layout.all, identity.collect());
+        let identity = Compared::new(relation, &layout.all, identity.collect());
         let is_noticed = |column: &&Column| !entry.roles.has(&column.name, &[Ignored, Stamp]);
         let noticed = layout.published.iter().filter(is_noticed);
         let vital = layout.key.iter().chain(layout.audience_columns()).chain(&layout.watermark);
         let skips = entry.config.tracking.skip_unchanged && has_last_word;
-        let compared = skips.then(|| inputs(relation, &layout.all, noticed.chain(vital).collect()));
+        let compared =
+            skips.then(|| Compared::new(relation, &layout.all, noticed.chain(vital).collect()));
         Some(Self { entry, history, layout, rules, has_last_word, identity, compared })
     }
 
     /// Whether devices need not hear of this update.
-    pub fn may_skip(&self, old: &Row, draft: &Draft) -> bool {
-        let Some(columns) = &self.compared else { return false };
-        !columns.iter().any(|column| draft.changes(old, column))
+    pub fn may_skip(&self, trigger: &Trigger, old: &Row, draft: &Draft) -> bool {
+        self.compared.as_ref().is_some_and(|columns| !columns.change(trigger, old, draft))
     }
 }
 
-/// Generated columns are computed after BEFORE triggers, so their inputs stand in for them.
-fn inputs(relation: &Relation, all: &[Column], columns: Vec<&Column>) -> Vec<Column> {
-    let numbers: Vec<i16> = columns.iter().flat_map(|column| relation.inputs_of(column)).collect();
-    all.iter().filter(|column| numbers.contains(&column.number)).cloned().collect()
+/// Columns that an update may change. Generated ones are computed after BEFORE triggers, so their
+/// inputs stand in for them.
+pub struct Compared {
+    inputs: Vec<Column>,
+    generated: Vec<Column>,
+}
+
+impl Compared {
+    fn new(relation: &Relation, all: &[Column], columns: Vec<&Column>) -> Self {
+        let numbers: Vec<i16> =
+            columns.iter().flat_map(|column| relation.inputs_of(column)).collect();
+        let inputs = all.iter().filter(|column| numbers.contains(&column.number));
+        let is_stored = |column: &&Column| column.generated == Generated::Stored;
+        let generated = all.iter().filter(is_stored).filter(|column| columns.contains(column));
+        Self { inputs: inputs.cloned().collect(), generated: generated.cloned().collect() }
+    }
+
+    pub fn change(&self, trigger: &Trigger, old: &Row, draft: &Draft) -> bool {
+        self.inputs.iter().any(|column| draft.changes(old, column))
+            || self.generated.iter().any(|column| trigger.recomputes(column))
+    }
 }

@@ -5,7 +5,7 @@
 //! trigger decides, and when in doubt writes a tombstone. One too many is harmless: none is
 //! delivered while its key is live.
 
-use pg::{Row, literal};
+use pg::{Row, Trigger, literal};
 
 use super::target::Target;
 use crate::history::{self, EVERYONE, Stream};
@@ -13,10 +13,10 @@ use crate::model::Layout;
 use crate::rules::Draft;
 use crate::settings;
 
-pub fn may_leave_owner(target: &Target, old: &Row, draft: &Draft) -> bool {
+pub fn may_leave_owner(target: &Target, trigger: &Trigger, old: &Row, draft: &Draft) -> bool {
     let written = target.layout.soft_delete.as_ref().filter(|column| !column.is_generated());
     let deletes = Layout::means_deleted(written.and_then(|column| draft.get(column)));
-    let moves = || target.identity.iter().any(|column| draft.changes(old, column));
+    let moves = || target.identity.change(trigger, old, draft);
     !target.has_last_word || moves() || deletes && settings::RECORD_DELETES.get()
 }
 

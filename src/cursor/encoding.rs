@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::Cursor;
+use crate::{Cursor, Origin};
 
-pub const FORMAT: u8 = 1;
+/// The newest. A cursor is written in the oldest format that can hold it.
+pub const FORMAT: u8 = 2;
 
 /// In characters. It leaves room for the most compressible key that fits an index entry.
 pub const MAX_LENGTH: usize = 2 * 1024 * 1024;
@@ -42,10 +43,15 @@ pub fn unwrap(text: &str) -> Result<Vec<u8>, DecodeError> {
 }
 
 impl Cursor {
+    pub fn format(&self) -> u8 {
+        if self.origin.run.is_some() { 2 } else { 1 }
+    }
+
     /// `None` past `MAX_LENGTH`.
     pub fn encode(&self) -> Option<String> {
         let mut bytes = Vec::with_capacity(128);
-        bytes.push(FORMAT);
+        bytes.push(self.format());
+        bytes.extend(self.origin.run.iter().flatten());
         let text = wrap(postcard::to_extend(self, bytes).ok()?);
         (text.len() <= MAX_LENGTH).then_some(text)
     }
@@ -53,12 +59,17 @@ impl Cursor {
     pub fn decode(text: &str) -> Result<Self, DecodeError> {
         use DecodeError::{Damaged, UnknownFormat};
         let signed = unwrap(text)?;
-        let (&format, contents) = signed.split_first().ok_or(Damaged)?;
-        if format != FORMAT {
-            return Err(UnknownFormat(format));
-        }
+        let (run, contents) = match signed.split_first().ok_or(Damaged)? {
+            (1, contents) => (None, contents),
+            (2, rest) => {
+                rest.split_first_chunk().map(|(run, rest)| (Some(*run), rest)).ok_or(Damaged)?
+            }
+            (&format, _) => return Err(UnknownFormat(format)),
+        };
         match postcard::take_from_bytes::<Self>(contents) {
-            Ok((cursor, [])) if cursor.is_well_formed() => Ok(cursor),
+            Ok((cursor, [])) if cursor.is_well_formed() => {
+                Ok(Self { origin: Origin { run, ..cursor.origin }, ..cursor })
+            }
             _ => Err(Damaged),
         }
     }

@@ -15,6 +15,9 @@ pub use versions::{Span, Version, Versions};
 /// A table, or a partition, by its oid.
 pub type TableId = u32;
 
+/// A run of the server, from one start to the next.
+pub type RunId = [u8; 8];
+
 // The order of fields and variants below is the stored format: changing it needs a new FORMAT.
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +50,9 @@ pub struct Origin {
     /// Two promotions can pick the same timeline number; where they forked tells them apart.
     pub timeline_start: u64,
     pub lsn: u64,
+    /// `None` for the database's first. Format 2 is format 1 with this in front.
+    #[serde(skip)]
+    pub run: Option<RunId>,
 }
 
 /// A round that a page ended in.

@@ -51,6 +51,7 @@ fn cursor(random: &mut Rng) -> Cursor {
             timeline: random.u32(..),
             timeline_start: random.u64(..),
             lsn: random.u64(..),
+            run: random.bool().then(|| random.u64(..).to_le_bytes()),
         },
         from: frontier(random),
         covered: tables(random),

@@ -1,6 +1,6 @@
 //! Sending a table's tombstones.
 
-use pg::{Memory, Value};
+use pg::{Buffer, Memory, Value};
 
 use super::page::{Op, Page};
 use super::place;
@@ -17,7 +17,7 @@ pub fn send(part: Part, start: Option<Write>, from: &mut Reader, page: &mut Page
         let Some(key) = key else { return page.may_skip() };
         let has_room = page.has_room();
         if has_room {
-            page.add(&source.table, Op::Delete, |_, change| change.key.rewrite().extend(key));
+            page.add(&source.table, Op::Delete, |_, change| change.key.rewrite().extend(&*key));
         }
         has_room
     })
@@ -25,7 +25,7 @@ pub fn send(part: Part, start: Option<Write>, from: &mut Reader, page: &mut Page
 
 /// The JSON of a tombstone's key, if the tombstone is this user's and the user has no such row now.
 /// Version order is not commit order: 101 can delete a key that 100 then inserts again.
-fn deleted_key(memory: Memory, part: Part, tombstone: &Tombstone) -> Option<Vec<u8>> {
+fn deleted_key(memory: Memory, part: Part, tombstone: &Tombstone) -> Option<Buffer> {
     // Another owner can have the same hash.
     if let Some(own) = part.source.scope.own() {
         let (owner, ty) = (tombstone.owner()?, own.value.ty());
@@ -44,7 +44,7 @@ fn is_live(memory: Memory, part: Part, key: &[Value], json: &[u8]) -> bool {
         let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, &part.view.snapshot, key));
         while let Some(row) = scan.next_row() {
             let is_held = part.source.scope.reaches(layout, &row) && !layout.is_deleted(&row);
-            if is_held && layout.key_json(&layout.key_of(&row)) == json {
+            if is_held && *layout.key_json(&layout.key_of(&row)) == *json {
                 return true;
             }
         }

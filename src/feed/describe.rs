@@ -2,15 +2,17 @@
 
 use pg::{Call, Reply, Value, wal};
 use serde_json::{Value as Json, json};
-use syncfeed_cursor::{FORMAT, Frontier, Position, TableId};
+use syncfeed_cursor::{Frontier, Position, TableId};
 
 use super::origin;
+use crate::history::Runs;
 use crate::model::Registry;
 
 pub fn describe_cursor(call: &Call) -> Reply<'_> {
     let cursor = origin::decode(&call.required(0, "cursor").as_str());
     let registry = Registry::current();
-    let standing = origin::standing(&cursor, &registry, wal::position());
+    let wal = wal::position();
+    let standing = origin::standing(&cursor, &registry, &Runs::current(&registry), wal);
     let name = |&table: &TableId| {
         let entry = registry.entry(table.into()).filter(|_| standing != origin::Standing::Foreign);
         entry.map_or(json!(table), |entry| json!(entry.label))
@@ -28,7 +30,7 @@ pub fn describe_cursor(call: &Call) -> Reply<'_> {
         json!({"to": frontier(&round.to), "finished": names(&round.finished), "table": table, "step": step})
     });
     let description = json!({
-        "format": FORMAT,
+        "format": cursor.format(),
         "standing": standing,
         "timeline": cursor.origin.timeline,
         "lsn": format!("{:X}/{:X}", cursor.origin.lsn >> 32, cursor.origin.lsn as u32),

@@ -2,17 +2,21 @@
 
 use std::cell::RefCell;
 
-use pg::Snapshot;
 use pg::wal::{self, Timeline, WalPosition};
+use pg::{Snapshot, heap};
 use serde::Serialize;
-use syncfeed_cursor::{Cursor, Origin};
+use syncfeed_cursor::{Cursor, MAX_LENGTH, Origin};
 
 use crate::error;
+use crate::history::{Fate, Runs};
 use crate::model::Registry;
 
 /// Copying a cursor by hand adds white space, which is never part of one.
 pub fn decode(text: &str) -> Cursor {
-    Cursor::decode(text.trim()).unwrap_or_else(|reason| error::bad_cursor(reason))
+    let text = text.trim();
+    // A character can stand for an open transaction, which a call keeps in several sets of versions.
+    heap::require_room(if text.len() <= MAX_LENGTH { text.len() * 128 } else { 0 });
+    Cursor::decode(text).unwrap_or_else(|reason| error::bad_cursor(reason))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -37,16 +41,18 @@ fn find_timeline(here: WalPosition, wanted: u32) -> Option<Timeline> {
     TIMELINES.with_borrow(|known| known.iter().find(|entry| entry.timeline == wanted).copied())
 }
 
-pub fn here(registry: &Registry, wal: WalPosition) -> Origin {
+pub fn here(registry: &Registry, runs: &Runs, wal: WalPosition) -> Origin {
     let timeline_start = find_timeline(wal, wal.timeline).map_or(0, |entry| entry.begin);
     let database = registry.database_id.to_le_bytes();
-    Origin { database, timeline: wal.timeline, timeline_start, lsn: wal.lsn }
+    Origin { database, timeline: wal.timeline, timeline_start, lsn: wal.lsn, run: runs.latest() }
 }
 
-pub fn standing(cursor: &Cursor, registry: &Registry, wal: WalPosition) -> Standing {
+pub fn standing(cursor: &Cursor, registry: &Registry, runs: &Runs, wal: WalPosition) -> Standing {
     let origin = cursor.origin;
     let not_reached = if wal.on_standby { Standing::Ahead } else { Standing::Foreign };
-    if origin.database != registry.database_id.to_le_bytes() {
+    let fate = runs.fate_of(origin.run);
+    let is_past_its_run = matches!(fate, Fate::EndedAt(end) if origin.lsn > end);
+    if origin.database != registry.database_id.to_le_bytes() || is_past_its_run {
         return Standing::Foreign;
     }
     if origin.timeline > wal.timeline {
@@ -62,6 +68,8 @@ pub fn standing(cursor: &Cursor, registry: &Registry, wal: WalPosition) -> Stand
         Standing::Foreign
     } else if origin.lsn > wal.lsn || (!wal.on_standby && bound > Snapshot::next_transaction()) {
         not_reached
+    } else if matches!(fate, Fate::Unknown) {
+        Standing::Foreign
     } else {
         Standing::Honoured
     }

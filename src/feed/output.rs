@@ -1,6 +1,6 @@
 //! A page as the rows of `sync_changes_since`, or as the document of `sync_pull`.
 
-use pg::{Memory, ResultSet, TextBuffer, Value, json};
+use pg::{Buffer, Memory, ResultSet, TextBuffer, Value, json};
 
 use super::page::{Ending, Json, Op, Sink};
 use crate::model::Table;
@@ -50,20 +50,20 @@ impl Sink for Rows<'_> {
     }
 }
 
-pub struct Document(Vec<u8>);
+pub struct Document(Buffer);
 
 impl Document {
     pub fn new() -> Self {
-        let mut text = Vec::with_capacity(256);
+        let mut text = Buffer::with_capacity(256);
         text.extend(b"{\"changes\":[");
         Self(text)
     }
 
-    pub fn finish(mut self, cursor: &str, has_more: bool) -> Vec<u8> {
+    pub fn finish(mut self, cursor: &str, has_more: bool) -> Buffer {
         self.0.extend(b"],\"cursor\":");
         json::write_string(&mut self.0, cursor.as_bytes());
         self.0.extend(b",\"has_more\":");
-        self.0.extend_from_slice(if has_more { b"true}" } else { b"false}" });
+        self.0.extend(if has_more { "true}" } else { "false}" });
         self.0
     }
 }
@@ -83,11 +83,11 @@ impl Sink for Document {
         out.extend(b"{\"table\":");
         json::write_string(out, table.name().as_bytes());
         out.extend(b",\"op\":\"");
-        out.extend(op.name().as_bytes());
+        out.extend(op.name());
         let (key, data) = (json.key.bytes(), json.data.bytes());
         for (label, value) in [(b"\",\"key\":".as_slice(), key), (b",\"data\":", data)] {
-            out.extend_from_slice(label);
-            out.extend_from_slice(if value.is_empty() { b"null" } else { value });
+            out.extend(label);
+            out.extend(if value.is_empty() { b"null" } else { value });
         }
         out.push(b'}');
     }

@@ -2,8 +2,8 @@
 
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
-use pg::{Memory, Row, Value, catch, literal, session};
-use syncfeed_cursor::{DecodeError, PlaceKey};
+use pg::{Memory, Row, Value, catch, heap, literal, session};
+use syncfeed_cursor::{DecodeError, MAX_LENGTH, PlaceKey};
 
 use super::view::View;
 use crate::error;
@@ -16,8 +16,13 @@ fn cipher(view: &View) -> XChaCha20Poly1305 {
 }
 
 pub fn key_of(view: &View, row: &Row, layout: &Layout, must_seal: bool) -> PlaceKey {
-    let text = |value| literal::print(value).into_owned();
-    let texts: Vec<String> = layout.key_of(row).into_iter().map(text).collect();
+    let texts: Vec<String> = layout.key_of(row).into_iter().map(literal::to_string).collect();
+    let length: usize = texts.iter().map(String::len).sum();
+    if length > MAX_LENGTH {
+        error::cursor_too_long();
+    }
+    // It is escaped, sealed and encoded, each time into a copy.
+    heap::require_room(length * 32);
     if !must_seal {
         return PlaceKey::Plain(texts);
     }

@@ -49,7 +49,7 @@ fn starting_point(view: &View, cursor: Option<Cursor>) -> Option<(Client, Option
     let afresh = || Some((Client { from: view.frontier.clone(), covered: Vec::new() }, None));
     let Some(mut cursor) = cursor else { return afresh() };
     view.require_holder(&cursor);
-    match origin::standing(&cursor, &view.registry, view.wal) {
+    match origin::standing(&cursor, &view.registry, &view.runs, view.wal) {
         Standing::Foreign => afresh(),
         Standing::Ahead if cursor.round.is_some() => error::standby_behind(),
         Standing::Ahead => None,

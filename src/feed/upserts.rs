@@ -1,7 +1,7 @@
 //! Sending a table's rows, partition by partition, in the order of the sync index.
 
 use pg::json::write_object;
-use pg::{Column, Generated, Row, Scan, Test, time};
+use pg::{Column, Generated, Lock, Row, Scan, Test, time};
 use syncfeed_cursor::{RowPlace, Versions};
 
 use super::page::{Op, Page};
@@ -53,6 +53,10 @@ impl Rows<'_, '_> {
             (place.version, leaf.by_version.arrange(&key).copied().collect())
         });
         let new_walk = || SpanWalk::new(owner.as_slice(), versions, start.as_ref());
+        if source.under_policies {
+            // The planner will lock them all, and must not wait for one while our scan holds another.
+            leaf.indexes.iter().for_each(|index| pg::lock(index.oid(), Lock::Read));
+        }
         let mut scan = Scan::open(view.user.memory, &leaf.by_version.index, &view.snapshot);
         let new_scout = || Scout::new(view, table, leaf, new_walk());
         let (mut walk, mut scout) = (new_walk(), None);

@@ -1,16 +1,18 @@
 //! What one call reads: the caller's tables, locked, under one snapshot.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use pg::wal::{self, WalPosition};
-use pg::{Call, Index, Lock, Oid, Privilege, Snapshot, access, catalog, session};
+use pg::{
+    Call, Index, Lock, Oid, Privilege, Snapshot, Value, Watch, access, catalog, heap, session,
+};
 use syncfeed_cursor::{Cursor, Frontier, Holder, Round, Seen, TableId, checksum};
 
 use super::origin;
 use crate::caller::{Scope, User, rights};
 use crate::error;
-use crate::history::{self, EVERYONE, Reader, Stream};
+use crate::history::{self, EVERYONE, Reader, Runs, Stream};
 use crate::model::{Entry, Leaf, Registry, Table};
 
 /// A table, as one user reads it.
@@ -48,6 +50,7 @@ pub struct View<'a> {
     pub user: &'a User<'a>,
     feed: &'a str,
     pub registry: Rc<Registry>,
+    pub runs: Rc<Runs>,
     /// Referenced tables first.
     pub sources: Vec<Source<'a>>,
     history: Rc<Index>,
@@ -63,8 +66,9 @@ pub fn named_tables(call: &Call, position: usize) -> Option<Vec<Oid>> {
     if tables.is_empty() {
         error::no_tables_named();
     }
-    let oids: Option<_> = tables.into_iter().map(|table| Some(table?.as_oid())).collect();
-    Some(oids.unwrap_or_else(|| error::null_argument("tables")))
+    let oid =
+        |table: Option<Value>| table.unwrap_or_else(|| error::null_argument("tables")).as_oid();
+    Some(heap::collect(tables.into_iter().map(oid)))
 }
 
 /// A table that the caller may not read is left out, unless it was named.
@@ -73,18 +77,21 @@ fn readable_tables(registry: &Registry, feed: &str, named: Option<&[Oid]>) -> Ve
     let open = |entry: &Rc<Entry>| match Table::try_open(entry.oid)? {
         Ok(table) if rights::may_read(&table) => Some(table),
         Err(fault) if may_know(entry) => fault.raise(&entry.label),
-        _ => named.map(|_| error::may_not_read(&entry.label)),
+        unreadable => {
+            unreadable.iter().for_each(|table| rights::require_all_columns_or_none(table));
+            named.map(|_| error::may_not_read(&entry.label))
+        }
     };
     let Some(named) = named else {
         if registry.feed(feed).is_empty() {
-            error::empty_feed(feed);
+            error::empty_feed(&error::clip(feed));
         }
         return registry.feed(feed).iter().filter_map(open).collect();
     };
-    let mut entries: Vec<_> = named.iter().map(|&table| registry.member(table, feed)).collect();
-    entries.sort_by_key(|entry| &entry.name);
-    entries.dedup_by_key(|entry| entry.oid);
-    entries.into_iter().filter_map(open).collect()
+    let members = named.iter().map(|&table| registry.member(table, feed));
+    let mut by_name = BTreeMap::new();
+    by_name.extend(members.map(|entry| (&entry.name, entry)));
+    by_name.into_values().filter_map(open).collect()
 }
 
 impl<'a> View<'a> {
@@ -92,7 +99,9 @@ impl<'a> View<'a> {
     pub fn open(user: &'a User<'a>, feed: &'a str, named: Option<&[Oid]>) -> Self {
         loop {
             session::check_interrupts();
-            let registry = Registry::current();
+            let (changes, registry) = (Watch::changes(), Registry::current());
+            // A primary records its run before the position that a cursor will hold.
+            let recorded = (!wal::is_standby()).then(|| Runs::current(&registry));
             let history = history::index(registry.history);
             let tables = readable_tables(&registry, feed, named);
             if !registry.watch.is_fresh() {
@@ -104,13 +113,31 @@ impl<'a> View<'a> {
             let tables = Table::referenced_first(tables).into_iter();
             let sources: Vec<_> = tables.map(|table| Source::new(table, user)).collect();
             let snapshot = Snapshot::take();
-            if !sources.iter().all(|source| matches_snapshot(&source.table, &snapshot)) {
+            // A standby replays REINDEX CONCURRENTLY without waiting for readers, so an index that
+            // we know may no longer be kept up.
+            let is_current = Watch::changes() == changes;
+            if !is_current || !sources.iter().all(|it| matches_snapshot(&it.table, &snapshot)) {
                 continue;
+            }
+            if !snapshot.knows_open_transactions() {
+                error::incomplete_snapshot();
             }
             let ((bound, open), own) = (snapshot.bound_and_open(), history::own_writes());
             let frontier = Frontier::new(bound, open, own);
             let (seen, wal) = (frontier.seen_by(own), wal::position());
-            return Self { user, feed, registry, sources, history, snapshot, frontier, seen, wal };
+            let runs = recorded.unwrap_or_else(|| Runs::current(&registry));
+            return Self {
+                user,
+                feed,
+                registry,
+                runs,
+                sources,
+                history,
+                snapshot,
+                frontier,
+                seen,
+                wal,
+            };
         }
     }
 
@@ -150,7 +177,7 @@ impl<'a> View<'a> {
     /// Makes a cursor that survives a crash: ids whose WAL was lost would be used again.
     pub fn issue(&self, from: Frontier, covered: Vec<TableId>, round: Option<Round>) -> String {
         self.wal.flush();
-        let origin = origin::here(&self.registry, self.wal);
+        let origin = origin::here(&self.registry, &self.runs, self.wal);
         let mut cursor = Cursor { holder: self.holder(), origin, from, covered, round };
         cursor.covered.sort_unstable();
         cursor.round.iter_mut().for_each(|round| round.finished.sort_unstable());
@@ -163,7 +190,8 @@ impl<'a> View<'a> {
 fn matches_snapshot(table: &Table, snapshot: &Snapshot) -> bool {
     // ATTACH PARTITION does not wait for readers, and its commit shows before its invalidation arrives.
     let parents = table.partitioned_members.iter();
-    let children = Vec::from_iter(parents.flat_map(|&parent| catalog::children(parent, snapshot)));
+    let children = parents.flat_map(|&parent| catalog::children(parent, snapshot));
+    let children = Vec::from_iter(children.filter(|it| !it.is_detaching).map(|child| child.oid));
     let unknown = children.iter().copied().find(|child| !table.has_member(*child));
     if Snapshot::is_fixed() {
         let existed = |&&oid: &&_| oid != table.oid() && catalog::file_at(oid, snapshot).is_some();
@@ -181,6 +209,12 @@ fn matches_snapshot(table: &Table, snapshot: &Snapshot) -> bool {
 fn has_moved(leaf: &Leaf, snapshot: &Snapshot) -> bool {
     let Some(file) = catalog::file_at(leaf.oid, snapshot) else { return false };
     let is_new = |index: &Index| catalog::file_at(index.oid(), snapshot) != Some(index.file);
-    let is_too_new = |index: &Index| index.unsafe_for_old_snapshots && is_new(index);
+    let is_too_new = |index: &Index| {
+        // A build on the primary keeps no row for the snapshots of a standby.
+        if snapshot.is_from_standby() {
+            return is_new(index) || !catalog::is_valid_at(index.oid(), snapshot);
+        }
+        index.unsafe_for_old_snapshots && is_new(index)
+    };
     file != leaf.file || is_too_new(&leaf.by_version.index) || is_too_new(&leaf.by_key.index)
 }

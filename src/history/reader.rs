@@ -2,12 +2,15 @@
 
 use std::rc::Rc;
 
-use pg::{Bound, Cache, Index, Lock, Memory, Oid, Relation, Scan, Snapshot, Test, Value, Watch};
+use pg::{Bound, Cache, Index, Lock, Memory, Oid, Scan, Snapshot, Test, Value, Watch};
 use syncfeed_cursor::{Version, Versions};
 
 use super::{Reset, Stream, Tombstone};
 use crate::error;
-use crate::model::SpanWalk;
+use crate::model::{PrivateTable, SpanWalk};
+
+/// The positions of the index's columns in the table.
+const INDEXED: [usize; 5] = [4, 0, 5, 1, 2];
 
 thread_local! {
     static INDEX: Cache<Index> = const { Cache::empty() };
@@ -18,8 +21,14 @@ pub fn index(history: Oid) -> Rc<Index> {
     pg::lock(history, Lock::Read);
     let find = |watch: &mut Watch| {
         watch.add(history);
-        let mut indexes = Index::all_on(&Relation::open(history, Lock::Held)).into_iter();
-        indexes.find(Index::is_scannable).unwrap_or_else(|| error::no_history_index())
+        let table = PrivateTable::HISTORY.open(Lock::Held);
+        let columns = table.columns();
+        let indexed = INDEXED.map(|position| &columns[position]);
+        // An operator may have added others.
+        let mut indexes = Index::all_on(&table).into_iter();
+        indexes
+            .find(|index| index.leads_with(&indexed))
+            .unwrap_or_else(|| error::no_history_index())
     };
     INDEX.with(|cache| cache.get(history, find))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use pg::{Lock, Memory, Oid, Relation, Row, Value, time};
+use pg::{Buffer, Lock, Memory, Oid, Relation, Row, Value, heap, time};
 use syncfeed_cursor::Version;
 
 use super::count_write;
@@ -58,7 +58,10 @@ fn append(history: Oid, to: Stream, cause: Option<Cause>, owner: Option<&str>, k
 
 /// The key is kept as each column's text, and becomes JSON with the reader's rights.
 pub fn add_tombstone(history: Oid, stream: Stream, owner: Option<&str>, key: &[Cow<str>]) {
-    append(history, stream, None, owner, Some(&serde_json::to_string(key).unwrap_or_default()));
+    let mut json = Buffer::with_capacity(64);
+    // Writing strings to a buffer cannot fail.
+    let _ = serde_json::to_writer(&mut json, key);
+    append(history, stream, None, owner, Some(&json.as_str()));
 }
 
 pub(super) fn add_reset(history: Oid, stream: Stream, cause: Cause) {
@@ -81,7 +84,11 @@ impl<'r> Tombstone<'r> {
     }
 
     pub fn key(&self) -> Option<Vec<String>> {
-        self.row.at(KEY)?.with_bytes(|key| serde_json::from_slice(key).ok())
+        self.row.at(KEY)?.with_bytes(|key| {
+            // serde unescapes into a buffer that grows by doubling, and then copies that.
+            heap::require_room(key.len() * 3);
+            serde_json::from_slice(key).ok()
+        })
     }
 }
 

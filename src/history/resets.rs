@@ -3,6 +3,7 @@
 use pg::{Memory, Oid, Value};
 use syncfeed_cursor::{Seen, Version};
 
+use super::Runs;
 use super::records::{self, Cause, EVERYONE, Reset, Stream};
 use crate::model::{Entry, Registry};
 use crate::{error, notify, settings};
@@ -18,6 +19,8 @@ pub enum Event<'a> {
         moves_rows: bool,
     },
     IdentityRetyped,
+    /// A command altered it in a way that is not known to be harmless.
+    Altered,
     KeyWasNotUnique,
     TriggersWereOff,
     PartitionAttached,
@@ -38,10 +41,13 @@ impl Event<'_> {
             Self::Truncated => (Cause::Rows, "it was truncated"),
             Self::Renamed => (Cause::Form, "it has a new name"),
             Self::IdentityRetyped => (Cause::Form, "the type of its key or owner changed"),
+            Self::Altered => (Cause::Rows, "a command may have changed its rows"),
             Self::KeyWasNotUnique => (Cause::Rows, "its key was not unique for a time"),
             Self::TriggersWereOff => (Cause::Rows, "its triggers were off for a time"),
             Self::PartitionAttached => (Cause::Rows, "a partition with rows was attached"),
-            Self::PartitionRemoved => (Cause::Rows, "a partition was detached or dropped"),
+            Self::PartitionRemoved => {
+                (Cause::Rows, "a partition that may have had rows was detached or dropped")
+            }
             Self::NewKeyOrOwner | Self::NewFeedOrSoftDelete => (Cause::Rows, "its options changed"),
             Self::OtherNewOption => (Cause::Form, "its options changed"),
         };
@@ -83,13 +89,14 @@ pub fn on_request(registry: &Registry, entry: &Entry, user: Option<(&str, i64)>)
     reset(registry, entry, Cause::Rows, user);
 }
 
-/// Makes every cursor foreign. Records will not do: after a file-system restore, cursors already
-/// see their versions.
+/// Makes every cursor foreign. Records will not do: on a machine that was put back in time,
+/// cursors already see their versions.
 pub fn disown_all_cursors(registry: &Registry) {
     registry.run("UPDATE syncfeed.instance SET id = DEFAULT", &[]);
 }
 
 fn reset(registry: &Registry, entry: &Entry, cause: Cause, user: Option<(&str, i64)>) {
+    Runs::current(registry);
     let (id, owner_hash) = user.unzip();
     let stream = Stream { table: entry.oid, owner_hash: owner_hash.unwrap_or(EVERYONE) };
     records::add_reset(registry.history, stream, cause);
@@ -99,6 +106,19 @@ fn reset(registry: &Registry, entry: &Entry, cause: Cause, user: Option<(&str, i
 fn discard_tombstones(registry: &Registry, table: Oid) {
     let sql = "DELETE FROM syncfeed.history WHERE relid = $1 AND NOT is_reset";
     registry.run(sql, &[Value::oid(table)]);
+}
+
+/// The caller resets the devices of this owner hash, which would miss them.
+pub fn discard_tombstones_of(registry: &Registry, entry: &Entry, owner_hash: i64) {
+    let sql = "DELETE FROM syncfeed.history WHERE relid = $1 AND owner_hash = $2 AND NOT is_reset";
+    registry.run(sql, &[Value::oid(entry.oid), Value::int8(owner_hash)]);
+}
+
+/// The tombstones of tables that are no longer tracked, which otherwise wait for `sync_prune`.
+pub fn discard_leftovers_of(registry: &Registry, owner: &str) {
+    let sql = "DELETE FROM syncfeed.history
+               WHERE owner = $1 AND NOT EXISTS (SELECT FROM syncfeed.tracked WHERE tracked.relid = history.relid)";
+    Memory::briefly(|memory| registry.run(sql, &[Value::text(memory, owner)]));
 }
 
 /// Removes from a range of the history's blocks what is older than `cutoff`, and marks what went.

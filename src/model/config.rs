@@ -3,6 +3,7 @@
 
 use std::fmt;
 
+use pg::{Relation, names};
 use serde::{Deserialize, Serialize};
 
 use super::Audience;
@@ -40,6 +41,12 @@ pub struct Tracking {
 pub struct Name {
     pub schema: String,
     pub name: String,
+}
+
+impl Name {
+    pub fn of(relation: &Relation) -> Self {
+        Self { schema: names::of_schema(relation.schema()), name: relation.name() }
+    }
 }
 
 /// As clients know a table: no quotes, and no schema if that is public.

@@ -1,10 +1,10 @@
 //! Which column of one physical table plays which part. Partitions can number theirs differently.
 
-use pg::json::{self, BigNumbers, BigNumbers::*};
-use pg::{Column, Generated, Kind, Relation, Row, Value};
+use pg::json::{self, BigNumbers};
+use pg::{Buffer, Column, Generated, Kind, Relation, Row, Value};
 
 use super::{Audience, ColumnRole, Entry, VERSION_COLUMN};
-use crate::error::Fault;
+use crate::error::{Fault, clip};
 
 pub struct Layout {
     pub all: Vec<Column>,
@@ -38,7 +38,7 @@ fn find(columns: &[Column], name: &str, role: ColumnRole) -> Result<Column, Faul
     let problem = match columns.iter().find(|column| column.name == name) {
         Some(column) if suits(column, role) => return Ok(column.clone()),
         Some(_) => format!("column \"{name}\" is not of a kind that fits its part"),
-        None => format!("column \"{name}\" is missing"),
+        None => format!("column \"{}\" is missing", clip(name)),
     };
     let hint =
         "Put the column back as it was, or run CALL sync_untrack() and register the table again.";
@@ -63,7 +63,7 @@ impl Layout {
             watermark: with_role(ColumnRole::Watermark)?.pop(),
             peer: with_role(ColumnRole::Peer)?.pop(),
             unread_flag: with_role(ColumnRole::UnreadFlag)?.pop(),
-            numbers: if tracking.numbers_as_text { AsText } else { AsNumbers },
+            numbers: entry.numbers(),
             all,
         })
     }
@@ -80,6 +80,11 @@ impl Layout {
     /// Any column that is stored.
     pub fn column(&self, name: &str) -> Result<Column, Fault> {
         find(&self.all, name, ColumnRole::Listed)
+    }
+
+    pub fn has_unpublished_columns(&self) -> bool {
+        // The version is never published.
+        self.all.len() > self.published.len() + 1
     }
 
     /// The columns that decide whom a row reaches.
@@ -108,8 +113,8 @@ impl Layout {
     }
 
     /// A key's JSON, which is how clients know a row.
-    pub fn key_json(&self, key: &[Value]) -> Vec<u8> {
-        let mut out = Vec::new();
+    pub fn key_json(&self, key: &[Value]) -> Buffer {
+        let mut out = Buffer::default();
         json::write_object(&mut out, &self.key, self.numbers, |place, _| key.get(place).copied());
         out
     }

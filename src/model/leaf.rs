@@ -2,7 +2,7 @@
 
 use pg::{Column, Index, Memory, Oid, Relation, Scan, Snapshot, TriggerDefinition, Value};
 
-use super::{Entry, Layout};
+use super::{Entry, Layout, Name};
 use crate::error::Fault;
 
 // Triggers fire in name order, and the stamp must come after the application's own.
@@ -32,6 +32,7 @@ impl KeyedIndex {
 
 pub struct Leaf {
     pub oid: Oid,
+    pub name: Name,
     pub file: Oid,
     pub layout: Layout,
     pub indexes: Vec<Index>,
@@ -48,15 +49,16 @@ impl Leaf {
         layout.published.sort_by_cached_key(|column| place_in_root(&column.name));
         let (indexes, name) = (Index::all_on(relation), relation.name());
         let by_key = find_key_index(&indexes, &layout).ok_or_else(|| {
-            let hint = "Restore the key, or run CALL sync_track() again with a key that is unique and NOT NULL.";
+            let hint = "Restore the key and validate its constraints, or run CALL sync_track() again with a key that is unique and NOT NULL.";
             Fault::new(format!("the key of \"{name}\" is no longer unique and NOT NULL"), hint)
         })?;
         let by_version = find_sync_index(&indexes, &layout, layout.audience.first_owner());
-        let by_version = by_version.filter(|_| layout.version.not_null).ok_or_else(|| {
+        let by_version = by_version.filter(|_| layout.version.never_null).ok_or_else(|| {
             let problem = "is missing or invalid, or sync_version allows NULL";
             Fault::new(format!("the sync index of \"{name}\" {problem}"), TRACK_AGAIN)
         })?;
-        Ok(Self { oid: relation.oid(), file: relation.file(), layout, indexes, by_version, by_key })
+        let (oid, file, name) = (relation.oid(), relation.file(), Name::of(relation));
+        Ok(Self { oid, name, file, layout, indexes, by_version, by_key })
     }
 
     /// Its indexes, less the one on the key.
@@ -69,7 +71,7 @@ fn find_key_index(indexes: &[Index], layout: &Layout) -> Option<KeyedIndex> {
     let key: Vec<&Column> = layout.key.iter().collect();
     let mut unique = indexes.iter().filter(|index| index.is_scannable() && index.unique);
     let (key_order, index) = unique.find_map(|it| Some((it.places_in(&key)?, it.clone())))?;
-    key.iter().all(|column| column.not_null).then_some(KeyedIndex { index, key_order })
+    key.iter().all(|column| column.never_null).then_some(KeyedIndex { index, key_order })
 }
 
 /// It may or may not repeat an owner that is in the key.

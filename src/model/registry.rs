@@ -1,14 +1,14 @@
 //! This backend's copy of the configuration. It is read below the executor, so no role needs a grant.
 
-use std::collections::BTreeMap;
-use std::ffi::CStr;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use pg::json::BigNumbers;
 use pg::{Cache, Lock, Mode, Oid, Relation, Row, Value, Watch};
 use pg::{access, catalog, literal, names, session, spi, wal};
 use rustc_hash::FxHashMap;
 
-use super::{Config, Name, Roles, stored};
+use super::{Config, Name, PrivateTable, Roles, stored};
 use crate::error;
 
 /// A row of `syncfeed.tracked`.
@@ -24,6 +24,14 @@ pub struct Entry {
 impl Entry {
     pub fn new(oid: Oid, name: Name, mut config: Config) -> Self {
         Self { oid, label: name.to_string(), name, roles: Roles::of(&mut config), config }
+    }
+
+    pub fn numbers(&self) -> BigNumbers {
+        if self.config.tracking.numbers_as_text {
+            BigNumbers::AsText
+        } else {
+            BigNumbers::AsNumbers
+        }
     }
 
     /// A dump that left a table out still has its row, with no oid.
@@ -45,7 +53,11 @@ pub struct Registry {
     /// Differs after a restore, a copy of the database, `pg_upgrade` and `sync_resync()`.
     pub database_id: i64,
     pub secret: Vec<u8>,
+    /// Names that tracked tables had, and that none has now.
+    pub former_names: BTreeSet<Name>,
     pub history: Oid,
+    /// `None` until the catalog of release 0.1.0 is updated.
+    pub runs: Option<Oid>,
     pub extension_owner: Oid,
     pub watch: Watch,
 }
@@ -54,13 +66,8 @@ thread_local! {
     static REGISTRY: Cache<Registry> = const { Cache::empty() };
 }
 
-fn private_table(name: &CStr) -> Oid {
-    catalog::find_table(c"syncfeed", name)
-        .unwrap_or_else(|| error::no_private_table(&name.to_string_lossy()))
-}
-
 fn text(row: &Row, position: usize) -> String {
-    row.at(position).map(|value| literal::print(value).into_owned()).unwrap_or_default()
+    row.at(position).map(literal::to_string).unwrap_or_default()
 }
 
 fn name_in(row: &Row) -> Name {
@@ -78,12 +85,15 @@ impl Registry {
     }
 
     fn load() -> Self {
-        let mut registry = Self { history: private_table(c"history"), ..Self::default() };
-        let [tracked, identity, instance] = [c"tracked", c"identity", c"instance"].map(|name| {
-            let table = Relation::open(private_table(name), Lock::Read);
-            registry.watch.add(table.oid());
-            table
-        });
+        let (history, runs) = (PrivateTable::HISTORY.oid(), PrivateTable::RUNS.find());
+        let mut registry = Self { history, runs, ..Self::default() };
+        let [tracked, identity, instance] =
+            [PrivateTable::TRACKED, PrivateTable::IDENTITY, PrivateTable::INSTANCE]
+                .map(|table| registry.open(table));
+        if PrivateTable::FORMER_NAMES.find().is_some() {
+            let names = registry.open(PrivateTable::FORMER_NAMES);
+            registry.former_names.extend(names.read_present_rows(|row| name_in(&row)));
+        }
         registry.extension_owner = tracked.owner();
         registry.identity = identity.find_in_rows(|row| Some(name_in(&row)));
         registry.read_instance(&instance);
@@ -98,6 +108,12 @@ impl Registry {
         let oldest = registry.entries.values().filter_map(age).min();
         registry.default_reads = oldest.map(|(_, oid)| oid.into());
         registry
+    }
+
+    fn open(&mut self, table: PrivateTable) -> Relation {
+        let table = table.open(Lock::Read);
+        self.watch.add(table.oid());
+        table
     }
 
     fn read_instance(&mut self, instance: &Relation) {
@@ -127,6 +143,17 @@ impl Registry {
         self.entries.values().find(|entry| entry.name == *name)
     }
 
+    /// Whether another table of its feed has its label, as `"a.b"` in public has that of `a.b`.
+    pub fn has_namesake(&self, entry: &Entry) -> bool {
+        let is_namesake = |other: &Rc<Entry>| {
+            other.label == entry.label
+                && other.name != entry.name
+                && other.oid != entry.oid
+                && other.config.tracking.feed == entry.config.tracking.feed
+        };
+        entry.label.contains('.') && self.entries.values().any(is_namesake)
+    }
+
     /// The tracked table that a relation is, or is a partition of.
     pub fn containing(&self, relation: Oid) -> Option<&Rc<Entry>> {
         let above = || catalog::ancestors(relation).into_iter().find_map(|table| self.entry(table));
@@ -142,7 +169,7 @@ impl Registry {
         match self.entry(table).filter(|entry| entry.config.tracking.feed == feed) {
             Some(entry) if entry.config.ready => entry,
             Some(entry) => error::not_ready(&entry.label),
-            None => error::not_in_feed(&names::of_relation(table), feed),
+            None => error::not_in_feed(&names::of_relation(table), &error::clip(feed)),
         }
     }
 

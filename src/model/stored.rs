@@ -36,6 +36,7 @@ pub fn patched(old: Option<&Config>, patch: &str) -> Result<Config, String> {
 }
 
 fn sections_in(text: &str) -> Result<Map<String, Json>, String> {
+    pg::heap::require_room_to_parse(text.as_bytes());
     serde_json::from_str(text).map_err(|reason| reason.to_string())
 }
 

@@ -39,6 +39,7 @@ impl Table {
     /// `None` if it is no longer tracked.
     pub fn try_open(oid: Oid) -> Option<Result<Rc<Self>, Fault>> {
         pg::lock(oid, Lock::Read);
+        Watch::changes();
         loop {
             let registry = Registry::current();
             let entry = registry.entry(oid)?;
@@ -84,6 +85,10 @@ impl Table {
             faults: Vec::new(),
             plans: Plans::default(),
         };
+        if registry.has_namesake(entry) {
+            let hint = "Rename one of them, or move it to another feed.";
+            table.faults.push(Fault::new("another table has the same name in its feed", hint));
+        }
         let mut pending = vec![entry.oid];
         while let Some(oid) = pending.pop() {
             pg::lock(oid, Lock::Read);
@@ -92,7 +97,13 @@ impl Table {
             table.members.push(oid);
             if member.is_partitioned() {
                 table.partitioned_members.push(oid);
-                pending.extend(catalog::children(oid, &Snapshot::latest()));
+                for child in catalog::children(oid, &Snapshot::latest()) {
+                    if child.is_detaching {
+                        table.faults.push(half_detached(child.oid));
+                    } else {
+                        pending.push(child.oid);
+                    }
+                }
                 continue;
             }
             table.faults.extend(leaf::trigger_faults(&member));
@@ -143,4 +154,13 @@ impl Table {
             fault.raise(self.name());
         }
     }
+}
+
+/// Its rows have left the table, and devices are reset only once the command has ended.
+fn half_detached(partition: Oid) -> Fault {
+    let problem = format!("partition \"{}\" is half detached", names::of_relation(partition));
+    Fault::new(
+        problem,
+        "Wait for ALTER TABLE ... DETACH PARTITION, or if it was interrupted, run it with FINALIZE.",
+    )
 }

@@ -2,8 +2,7 @@
 
 use pgrx::pg_sys::{self, AclMode, AclResult::ACLCHECK_OK, Oid, pg_attribute_aclcheck};
 
-use crate::Column;
-use crate::formats;
+use crate::{Column, formats};
 
 #[derive(Clone, Copy)]
 pub enum Privilege {
@@ -71,11 +70,8 @@ pub fn may_write(table: Oid) -> bool {
     }
 }
 
-/// Whether row-level security applies to the caller. Like a query, it raises under `row_security = off`.
-pub fn policies_apply(table: Oid) -> bool {
-    // SAFETY: a catalog look-up.
-    let result = unsafe { pg_sys::check_enable_rls(table, Oid::INVALID, false) };
-    result == pg_sys::CheckEnableRlsResult::RLS_ENABLED as i32
+pub fn is_monitor() -> bool {
+    acts_as(Oid::from_u32(pg_sys::ROLE_PG_MONITOR))
 }
 
 /// Runs our own SQL as another role, under a search_path that nobody else can write to.
@@ -92,4 +88,15 @@ pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
         pg_sys::SetUserIdAndSecContext(user, flags);
         result
     }
+}
+
+/// Runs `work` with only those triggers and event triggers that are enabled for replicas.
+pub fn as_replica<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: the level is closed below, or by the abort.
+    let level = unsafe { pg_sys::NewGUCNestLevel() };
+    formats::set_for_level(c"session_replication_role", c"replica");
+    let result = work();
+    // SAFETY: opened above.
+    unsafe { pg_sys::AtEOXact_GUC(true, level) };
+    result
 }

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use pgrx::itemptr::{item_pointer_get_both, item_pointer_set_all};
 use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection, TupleTableSlot, table_tuple_lock};
 
+use crate::modify::Modification;
 use crate::{Column, Relation, Row, Snapshot, Value};
 use crate::{session, time};
 
@@ -66,15 +67,13 @@ pub fn fill(table: &Relation, column: &Column, stretch: &Stretch, value_for: Val
     batch
 }
 
-/// The steps that logical replication takes to update a row, less the triggers. What `close` does
-/// not get to release, the abort does.
+/// What `close` does not get to release, the abort does.
 struct Updater {
-    state: *mut pg_sys::EState,
-    target: pg_sys::ResultRelInfo,
+    table: pg_sys::Relation,
+    writing: Modification,
     scan: pg_sys::TableScanDesc,
     scanned: *mut TupleTableSlot,
     locked: *mut TupleTableSlot,
-    updated: *mut TupleTableSlot,
 }
 
 impl Updater {
@@ -86,19 +85,12 @@ impl Updater {
         item_pointer_set_all(&mut last, blocks.end - 1, u16::MAX);
         // SAFETY: the caller's promise.
         unsafe {
-            let state = pg_sys::CreateExecutorState();
-            (*state).es_snapshot = snapshot.0;
-            (*state).es_output_cid = pg_sys::GetCurrentCommandId(true);
-            let mut target = pg_sys::ResultRelInfo::default();
-            pg_sys::InitResultRelInfo(&mut target, table.0, 0, null_mut(), 0);
-            target.ri_TrigDesc = null_mut();
-            pg_sys::ExecOpenIndices(&mut target, false);
+            let writing = Modification::open(table);
+            (*writing.state).es_snapshot = snapshot.0;
             let scan = pg_sys::table_beginscan_tidrange(table.0, snapshot.0, &mut first, &mut last);
             let [scanned, locked] =
                 [(); 2].map(|()| pg_sys::table_slot_create(table.0, null_mut()));
-            let of_tuples = &raw const pg_sys::TTSOpsHeapTuple;
-            let updated = pg_sys::MakeSingleTupleTableSlot(table.data().rd_att, of_tuples);
-            Self { state, target, scan, scanned, locked, updated }
+            Self { table: table.0, writing, scan, scanned, locked }
         }
     }
 
@@ -117,35 +109,30 @@ impl Updater {
     /// # Safety
     /// `advance` has found a row, and `new_tuple` makes one of the table's.
     unsafe fn try_replace(&mut self, new_tuple: impl FnOnce() -> pg_sys::HeapTuple) -> bool {
-        let Self { state, scanned, locked, updated, .. } = *self;
+        let Self { table, writing: Modification { state, .. }, scanned, locked, .. } = *self;
         let mode = pg_sys::LockTupleMode::LockTupleNoKeyExclusive;
         let (skip, why) = (pg_sys::LockWaitPolicy::LockWaitSkip, &mut Default::default());
         // SAFETY: the caller's promise.
         unsafe {
-            let (table, mut row) = (self.target.ri_RelationDesc, (*scanned).tts_tid);
+            let mut row = (*scanned).tts_tid;
             let (at, command) = ((*state).es_snapshot, (*state).es_output_cid);
             let lock = table_tuple_lock(table, &mut row, at, locked, command, mode, skip, 0, why);
             if lock != pg_sys::TM_Result::TM_Ok {
                 return false;
             }
-            pg_sys::ExecStoreHeapTuple(new_tuple(), updated, true);
-            pg_sys::ExecSimpleRelationUpdate(&mut self.target, state, null_mut(), scanned, updated);
-            if let Some(context) = (*state).es_per_tuple_exprcontext.as_ref() {
-                pg_sys::MemoryContextReset(context.ecxt_per_tuple_memory);
-            }
+            self.writing.update(row, new_tuple());
         }
         true
     }
 
-    fn close(mut self) {
+    fn close(self) {
         // SAFETY: each is ours, and released once.
         unsafe {
             pg_sys::table_endscan(self.scan);
-            for slot in [self.scanned, self.locked, self.updated] {
+            for slot in [self.scanned, self.locked] {
                 pg_sys::ExecDropSingleTupleTableSlot(slot);
             }
-            pg_sys::ExecCloseIndices(&mut self.target);
-            pg_sys::FreeExecutorState(self.state);
         }
+        self.writing.close();
     }
 }

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{self, Datum, FunctionCallInfo, ReturnSetInfo};
 
 use crate::compose::Array;
 use crate::{Memory, Type, Value};
-use crate::{error, failure, row};
+use crate::{error, failure, heap, row};
 
 /// Exports `fn(&Call) -> Reply` functions under the symbols that the SQL scripts name.
 #[macro_export]
@@ -36,7 +36,10 @@ pub unsafe fn enter(record: FunctionCallInfo, body: fn(&Call) -> Reply) -> Datum
     // SAFETY: the caller's promise. Postgres keeps the context that it calls a function in.
     unsafe {
         let call = Call { record, memory: Memory::current() };
-        let result = failure::reporting_failures(|| body(&call).0);
+        let result = failure::reporting_failures(|| {
+            heap::require_reserve();
+            body(&call).0
+        });
         (*record).isnull = result.is_none();
         result.unwrap_or(Datum::null())
     }
@@ -78,6 +81,11 @@ impl Call {
     /// The elements of an argument that is an array.
     pub fn elements(&self, position: usize, name: &str) -> Vec<Option<Value<'_>>> {
         Array::of(self.memory, self.required(position, name)).elements
+    }
+
+    pub(crate) fn function(&self) -> *mut pg_sys::FmgrInfo {
+        // SAFETY: the record lasts for the call.
+        unsafe { (*self.record).flinfo }
     }
 
     /// The context that the call was made in, if it is of this kind.

@@ -1,20 +1,25 @@
 //! What the system catalogs say of a relation, without opening it.
 
-use std::ffi::CStr;
-
+use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, FormData_pg_class as Class, Oid, get_namespace_oid, get_relname_relid};
 
-use crate::raw::oids;
+use crate::raw::{c_string, oids};
 use crate::{Lock, Relation, Snapshot, missing};
 
-/// A catalog, an index on it, and the oid column that the index leads with.
-struct Lookup(Oid, u32, u32);
+/// A catalog, an index on it, and the oid columns to search by.
+pub(crate) struct Lookup(pub Oid, pub Option<u32>, pub &'static [i16]);
 
-const CLASS_BY_OID: Lookup = Lookup(pg_sys::RelationRelationId, pg_sys::ClassOidIndexId, 1);
+/// Where a row is stored, which changes with each update.
+pub(crate) type RowVersion = (u32, u16);
+
+const CLASS_BY_OID: Lookup =
+    Lookup(pg_sys::RelationRelationId, Some(pg_sys::ClassOidIndexId), &[1]);
+const INDEX_BY_OID: Lookup = Lookup(pg_sys::IndexRelationId, Some(pg_sys::IndexRelidIndexId), &[1]);
 // pgrx does not bind pg_inherits.
-const INHERITS_BY_PARENT: Lookup = Lookup(Oid::from_u32(2611), 2187, 2);
+const INHERITS_BY_PARENT: Lookup = Lookup(Oid::from_u32(2611), Some(2187), &[2]);
 
 #[repr(C)]
+#[derive(Clone, Copy)]
 struct Inherits {
     child: Oid,
     parent: Oid,
@@ -22,47 +27,87 @@ struct Inherits {
     detaching: bool,
 }
 
-/// The rows with this value, as a snapshot sees them.
+/// The rows with these values, as a snapshot sees them.
 ///
 /// # Safety
-/// `Form` is the catalog's row struct.
-unsafe fn rows<Form, T>(by: Lookup, value: Oid, at: &Snapshot, read: fn(&Form) -> T) -> Vec<T> {
-    let Lookup(catalog, index, column) = by;
+/// `Form` has the first columns of the catalog.
+pub(crate) unsafe fn rows<Form>(
+    by: Lookup,
+    values: &[Oid],
+    at: &Snapshot,
+) -> Vec<(Form, RowVersion)> {
+    let Lookup(catalog, index, columns) = by;
     let catalog = Relation::open(catalog, Lock::Read);
-    let (mut key, mut found) = (pg_sys::ScanKeyData::default(), Vec::new());
+    let (mut keys, mut found) = (vec![pg_sys::ScanKeyData::default(); columns.len()], Vec::new());
     let equal = pg_sys::BTEqualStrategyNumber as u16;
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller's promise. No more is copied than a tuple has.
     unsafe {
-        pg_sys::ScanKeyInit(&mut key, column as i16, equal, pg_sys::F_OIDEQ.into(), value.into());
-        let scan = pg_sys::systable_beginscan(catalog.0, index.into(), true, at.0, 1, &mut key);
+        for ((key, &column), &value) in keys.iter_mut().zip(columns).zip(values) {
+            pg_sys::ScanKeyInit(key, column, equal, pg_sys::F_OIDEQ.into(), value.into());
+        }
+        let (oid, count, keys) = (index.unwrap_or(0).into(), keys.len() as i32, keys.as_mut_ptr());
+        let scan = pg_sys::systable_beginscan(catalog.0, oid, index.is_some(), at.0, count, keys);
         while let Some(tuple) = pg_sys::systable_getnext(scan).as_mut() {
-            found.push(read(&*pg_sys::heap_tuple_get_struct::<Form>(tuple)));
+            let mut form = std::mem::MaybeUninit::<Form>::zeroed();
+            let stored = tuple.t_len as usize - usize::from((*tuple.t_data).t_hoff);
+            let bytes = pg_sys::heap_tuple_get_struct::<u8>(tuple);
+            bytes.copy_to_nonoverlapping(form.as_mut_ptr().cast(), stored.min(size_of::<Form>()));
+            found.push((form.assume_init(), item_pointer_get_both(tuple.t_self)));
         }
         pg_sys::systable_endscan(scan);
     }
     found
 }
 
-/// A table's direct partitions or inheritance children, less any that is being detached.
-pub fn children(parent: Oid, snapshot: &Snapshot) -> Vec<Oid> {
-    let child = |row: &Inherits| (!row.detaching).then_some(row.child);
+fn class_at(relation: Oid, snapshot: &Snapshot) -> Option<Class> {
+    // SAFETY: the struct of pg_class.
+    Some(unsafe { rows(CLASS_BY_OID, &[relation], snapshot) }.pop()?.0)
+}
+
+pub struct Child {
+    pub oid: Oid,
+    /// DETACH CONCURRENTLY has begun, so queries on the parent no longer see it.
+    pub is_detaching: bool,
+}
+
+/// A table's direct partitions or inheritance children.
+pub fn children(parent: Oid, snapshot: &Snapshot) -> Vec<Child> {
     // SAFETY: the struct has the columns of pg_inherits.
-    unsafe { rows(INHERITS_BY_PARENT, parent, snapshot, child) }.into_iter().flatten().collect()
+    let rows = unsafe { rows::<Inherits>(INHERITS_BY_PARENT, &[parent], snapshot) };
+    rows.iter().map(|(row, _)| Child { oid: row.child, is_detaching: row.detaching }).collect()
 }
 
 /// A relation's file as the snapshot sees it; `None` if it did not exist yet.
 pub fn file_at(relation: Oid, snapshot: &Snapshot) -> Option<Oid> {
-    // SAFETY: the struct of pg_class.
-    unsafe { rows(CLASS_BY_OID, relation, snapshot, |row: &Class| row.relfilenode) }.pop()
+    Some(class_at(relation, snapshot)?.relfilenode)
+}
+
+pub fn row_type_at(relation: Oid, snapshot: &Snapshot) -> Option<Oid> {
+    Some(class_at(relation, snapshot)?.reltype).filter(|&ty| ty != Oid::INVALID)
+}
+
+/// The schema and the name of an ordinary or partitioned table.
+pub fn table_name_at(relation: Oid, snapshot: &Snapshot) -> Option<(Oid, String)> {
+    let class = class_at(relation, snapshot)?;
+    let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_PARTITIONED_TABLE];
+    let name = pg_sys::name_data_to_str(&class.relname).to_owned();
+    kinds.contains(&(class.relkind as u8)).then_some((class.relnamespace, name))
+}
+
+/// Whether the snapshot sees that the index has been built.
+pub fn is_valid_at(index: Oid, snapshot: &Snapshot) -> bool {
+    // SAFETY: the struct of pg_index.
+    let rows = unsafe { rows::<pg_sys::FormData_pg_index>(INDEX_BY_OID, &[index], snapshot) };
+    rows.iter().any(|(row, _)| row.indisvalid)
 }
 
 pub fn owner_of(relation: Oid) -> Option<Oid> {
-    // SAFETY: the struct of pg_class.
-    unsafe { rows(CLASS_BY_OID, relation, &Snapshot::latest(), |row: &Class| row.relowner) }.pop()
+    Some(class_at(relation, &Snapshot::latest())?.relowner)
 }
 
 /// The table of this name, if the schema and the table exist. No rights are needed.
-pub fn find_table(schema: &CStr, name: &CStr) -> Option<Oid> {
+pub fn find_table(schema: &str, name: &str) -> Option<Oid> {
+    let (schema, name) = (c_string(schema), c_string(name));
     // SAFETY: catalog look-ups.
     let oid = unsafe { get_relname_relid(name.as_ptr(), get_namespace_oid(schema.as_ptr(), true)) };
     (oid != Oid::INVALID).then_some(oid)

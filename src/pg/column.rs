@@ -21,9 +21,30 @@ pub struct Column {
     pub ty: Type,
     pub typmod: i32,
     pub collation: Oid,
+    /// Whether a write may not make it NULL.
     pub not_null: bool,
+    /// Whether no row has it NULL. Under NOT NULL ... NOT VALID, older rows may.
+    pub never_null: bool,
+    /// Whether rows from before it was added get its default.
+    pub fills_older_rows: bool,
     pub generated: Generated,
     pub always_identity: bool,
+}
+
+/// Whether a column's NOT NULL has been checked against all rows.
+///
+/// # Safety
+/// `description` is valid, and has a column at this position.
+#[cfg(feature = "pg18")]
+unsafe fn is_validated(description: pg_sys::TupleDesc, position: usize) -> bool {
+    // SAFETY: the caller's promise.
+    let compact = unsafe { &*(*description).compact_attrs.as_ptr().add(position) };
+    compact.attnullability as u8 == pg_sys::ATTNULLABLE_VALID
+}
+
+#[cfg(not(feature = "pg18"))]
+unsafe fn is_validated(_: pg_sys::TupleDesc, _: usize) -> bool {
+    true
 }
 
 /// Two columns of one table are the same if their numbers are.
@@ -39,7 +60,13 @@ impl Column {
     pub(crate) unsafe fn all_in(description: pg_sys::TupleDesc) -> Vec<Self> {
         // SAFETY: the caller's promise.
         let attributes = unsafe { attributes(description) }.iter();
-        attributes.filter(|attribute| !attribute.attisdropped).map(Self::new).collect()
+        let live = attributes.filter(|attribute| !attribute.attisdropped);
+        let mut columns: Vec<Self> = live.map(Self::new).collect();
+        for column in &mut columns {
+            // SAFETY: the caller's promise.
+            column.never_null &= unsafe { is_validated(description, column.position()) };
+        }
+        columns
     }
 
     /// The fields of a composite type.
@@ -61,6 +88,8 @@ impl Column {
             typmod: attribute.atttypmod,
             collation: attribute.attcollation,
             not_null: attribute.attnotnull,
+            never_null: attribute.attnotnull,
+            fills_older_rows: attribute.atthasmissing,
             generated: match attribute.attgenerated as u8 {
                 0 => Generated::No,
                 b'v' => Generated::Virtual,

@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, ArrayType, Datum, construct_md_array, deconstruct_array
 
 use crate::formats::DefaultFormats;
 use crate::value::{Value, datum_of};
-use crate::{Field, Memory, Row, Type, error};
+use crate::{Field, Memory, Row, Type, error, heap};
 
 pub struct Array<'a> {
     /// The length of each dimension, outermost first.
@@ -35,7 +35,8 @@ impl<'a> Array<'a> {
             deconstruct_array(array, oid, size, by_value, align, &mut datums, &mut nulls, found);
             let element = |place| (!*nulls.add(place)).then(|| Value::new(*datums.add(place), ty));
             let lengths = std::slice::from_raw_parts(array.add(1).cast(), (*array).ndim as usize);
-            Self { lengths: lengths.to_vec(), elements: (0..count as usize).map(element).collect() }
+            let elements = heap::collect((0..count as usize).map(element));
+            Self { lengths: lengths.to_vec(), elements }
         })
     }
 
@@ -45,8 +46,8 @@ impl<'a> Array<'a> {
         for value in self.elements.iter().flatten() {
             value.expect(value.ty == element, "an element of another type");
         }
-        let mut datums: Vec<Datum> = self.elements.iter().copied().map(datum_of).collect();
-        let mut nulls: Vec<bool> = self.elements.iter().map(Option::is_none).collect();
+        let mut datums = heap::collect(self.elements.iter().copied().map(datum_of));
+        let mut nulls = heap::collect(self.elements.iter().map(Option::is_none));
         let mut lower_bounds = vec![1; self.lengths.len()];
         let (depth, lengths) = (self.lengths.len() as i32, self.lengths.as_mut_ptr());
 

@@ -2,20 +2,20 @@
 
 use std::cell::RefCell;
 
-use pgrx::pg_sys::{self, AlterTableStmt, EventTriggerData, NodeTag, Oid, XactEvent};
+use pgrx::pg_sys::{self, EventTriggerData, NodeTag, Oid, XactEvent};
 use rustc_hash::FxHashSet;
 
-use crate::raw::{nodes, owned};
-use crate::{Call, error, session};
+use crate::alter::Statement;
+use crate::{Call, allocator, error, session};
 
 pub struct Command {
-    statement: usize,
+    /// The address of its parse tree.
+    tree: usize,
     /// The command id at its start. A snapshot from before it shows the old catalog.
     pub first_command: u32,
     /// `None` if it may have touched any relation.
     pub touched: Option<FxHashSet<Oid>>,
-    /// The columns in its ALTER COLUMN TYPE clauses, whose USING leaves no trace in the catalogs.
-    pub retyped: Vec<String>,
+    pub statement: Statement,
 }
 
 // A command whose error is caught never ends. These bound what is left behind by such.
@@ -44,21 +44,11 @@ fn event(call: &Call) -> &EventTriggerData {
     unsafe { call.context(NodeTag::T_EventTriggerData) }.unwrap_or_else(|| error::misused_trigger())
 }
 
-fn retyped_columns(event: &EventTriggerData) -> Vec<String> {
-    use pg_sys::{AlterTableCmd, AlterTableType::AT_AlterColumnType};
-    // SAFETY: the tag says what the statement is, and its list holds its clauses.
-    unsafe {
-        if (*event.parsetree).type_ != NodeTag::T_AlterTableStmt {
-            return Vec::new();
-        }
-        let clauses = nodes::<AlterTableCmd>((*event.parsetree.cast::<AlterTableStmt>()).cmds);
-        let retyping = clauses.filter(|clause| clause.subtype == AT_AlterColumnType);
-        retyping.map(|clause| owned(clause.name)).collect()
-    }
-}
-
 /// A CONCURRENTLY command spans transactions, and ends in one whose every write is its own.
 unsafe extern "C-unwind" fn transaction_ends(event: XactEvent::Type, _: *mut std::ffi::c_void) {
+    if allocator::is_exiting() {
+        return;
+    }
     RUNNING.with_borrow_mut(|running| match event {
         XactEvent::XACT_EVENT_COMMIT => running.iter_mut().for_each(|each| each.first_command = 0),
         XactEvent::XACT_EVENT_ABORT => running.clear(),
@@ -72,15 +62,11 @@ pub fn register_callback() {
 }
 
 pub fn command_starts(call: &Call) {
-    use pg_sys::CommandTag::{CMDTAG_ALTER_SCHEMA, CMDTAG_ALTER_TYPE, CMDTAG_DROP_TYPE};
-    let event = event(call);
-    // These change how rows look, or what a table is called, and invalidate no table.
-    let indirect = matches!(event.tag, CMDTAG_ALTER_TYPE | CMDTAG_DROP_TYPE | CMDTAG_ALTER_SCHEMA);
     let command = Command {
-        statement: event.parsetree as usize,
+        tree: event(call).parsetree as usize,
         first_command: session::command_id(),
-        touched: (!indirect).then(FxHashSet::default),
-        retyped: retyped_columns(event),
+        touched: Some(FxHashSet::default()),
+        statement: Statement::default(),
     };
     RUNNING.with_borrow_mut(|running| {
         running.drain(..running.len().saturating_sub(MOST_COMMANDS));
@@ -90,9 +76,11 @@ pub fn command_starts(call: &Call) {
 
 /// `None` for the command that created the event triggers.
 pub fn command_ends(call: &Call) -> Option<Command> {
-    let statement = event(call).parsetree as usize;
-    RUNNING.with_borrow_mut(|running| {
-        let depth = running.iter().rposition(|command| command.statement == statement)?;
+    let tree = event(call).parsetree;
+    let command = RUNNING.with_borrow_mut(|running| {
+        let depth = running.iter().rposition(|command| command.tree == tree as usize)?;
         running.drain(depth..).next()
-    })
+    })?;
+    // SAFETY: it is the tree of the command that has just been run.
+    Some(Command { statement: unsafe { Statement::read(tree) }, ..command })
 }

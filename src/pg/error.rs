@@ -1,5 +1,15 @@
 //! The errors that the wrappers raise.
 
+use std::borrow::Cow;
+
+/// As much of a name or a value as a message quotes.
+pub fn clip(text: &str) -> Cow<'_, str> {
+    match text.char_indices().nth(200) {
+        Some((end, _)) => format!("{}...", &text[..end]).into(),
+        None => text.into(),
+    }
+}
+
 /// Defines `fn name(arguments) -> !` for each `name(arguments): SQLSTATE, message, hint;`.
 #[macro_export]
 macro_rules! errors {
@@ -22,6 +32,8 @@ errors! {
         "text must not contain the character U+0000", "Postgres cannot store it; remove it, or use bytea.";
     value_too_large(): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "the JSON of a row or a page exceeds 1 GB", "Lower syncfeed.max_page_bytes, or stop publishing the large column.";
+    out_of_memory(bytes: usize): ERRCODE_OUT_OF_MEMORY,
+        "out of memory: pg_syncfeed could not get {bytes} bytes", "Lower syncfeed.max_page_bytes, send a smaller push, or give the server more memory.";
     unordered_type(name: &str): ERRCODE_DATATYPE_MISMATCH,
         "type {name} has no ordering", "Use a column whose type has a default btree operator class.";
     may_not_execute(function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,

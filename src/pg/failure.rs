@@ -5,7 +5,7 @@
 //! Postgres raises it, and that copy is what leaves our function.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 
@@ -14,11 +14,15 @@ pub use pgrx::PgSqlErrorCode as SqlState;
 use pgrx::pg_sys::panic::{CaughtError::PostgresError, ErrorReport};
 use pgrx::pg_sys::{self, AsPgCStr, ErrorData};
 
+use crate::allocator;
+
 pub struct Failure {
     pub(crate) code: i32,
     pub message: String,
     pub detail: Option<String>,
     pub hint: Option<String>,
+    /// The schema and the name of the table that Postgres says it is about.
+    pub table: Option<Box<(String, String)>>,
     original: Option<Original>,
 }
 
@@ -28,13 +32,18 @@ struct Original {
     address: usize,
 }
 
+/// The first two characters of a SQLSTATE. Each takes six bits.
+pub(crate) fn class_of(code: i32) -> [u8; 2] {
+    [code, code >> 6].map(|bits| (bits & 0x3f) as u8 + b'0')
+}
+
 impl Failure {
     pub fn new(state: SqlState, message: impl Into<String>) -> Self {
         Self::with_code(state as i32, message.into())
     }
 
     pub(crate) fn with_code(code: i32, message: String) -> Self {
-        Self { code, message, detail: None, hint: None, original: None }
+        Self { code, message, detail: None, hint: None, table: None, original: None }
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {
@@ -49,21 +58,27 @@ impl Failure {
         self.code == state as i32
     }
 
-    /// Whether its SQLSTATE starts with one of these. Each character takes six bits.
+    /// Whether its SQLSTATE starts with one of these.
     pub fn is_in_class(&self, classes: &[&str]) -> bool {
-        let class = [self.code, self.code >> 6].map(|bits| (bits & 0x3f) as u8 + b'0');
-        classes.iter().any(|wanted| wanted.as_bytes() == class)
+        classes.iter().any(|wanted| wanted.as_bytes() == class_of(self.code))
     }
 
     pub fn raise(self) -> ! {
         resume_unwind(Box::new(self))
     }
 
-    /// Sends it to the client as a NOTICE.
     pub fn notice(self) {
+        self.send(PgLogLevel::NOTICE);
+    }
+
+    pub fn warn(self) {
+        self.send(PgLogLevel::WARNING);
+    }
+
+    fn send(self, level: PgLogLevel) {
         let report = ErrorReport::new(self.code.into(), self.message, "pg_syncfeed");
         let report = self.detail.into_iter().fold(report, ErrorReport::set_detail);
-        self.hint.into_iter().fold(report, ErrorReport::set_hint).report(PgLogLevel::NOTICE);
+        self.hint.into_iter().fold(report, ErrorReport::set_hint).report(level);
     }
 
     fn into_error_data(self, running_call: u64) -> ErrorData {
@@ -98,15 +113,49 @@ unsafe extern "C-unwind" {
     fn CopyErrorData() -> *mut ErrorData;
     fn FreeErrorData(error: *mut ErrorData);
     fn ThrowErrorData(error: *mut ErrorData);
+    fn geterrcode() -> c_int;
+    fn errmsg_internal(format: *const c_char, ...) -> c_int;
+    fn errdetail_internal(format: *const c_char, ...) -> c_int;
+    fn errhint(format: *const c_char, ...) -> c_int;
+}
+
+/// Postgres quotes a bad value whole, and pgrx copies each text to Rust's heap without asking.
+const LONGEST_TEXT: usize = 16 << 10;
+
+/// Cuts the texts of the error that is being raised, and those of its copy.
+///
+/// # Safety
+/// A context callback is running, and `copy` is a copy of its error.
+unsafe fn shorten(copy: &ErrorData) {
+    type Replace = unsafe extern "C-unwind" fn(*const c_char, ...) -> c_int;
+    let texts: [(_, Replace); 3] =
+        [(copy.message, errmsg_internal), (copy.detail, errdetail_internal), (copy.hint, errhint)];
+    for (text, replace) in texts.into_iter().filter(|(text, _)| !text.is_null()) {
+        // SAFETY: the caller's promise. The copy's strings are ours to write to.
+        unsafe {
+            let bytes = CStr::from_ptr(text).to_bytes();
+            let starts_character = |&at: &usize| bytes[at] & 0xc0 != 0x80;
+            if let Some(end) = (LONGEST_TEXT..bytes.len()).find(starts_character) {
+                text.add(end).write(0);
+                replace(c"%s".as_ptr(), text);
+            }
+        }
+    }
 }
 
 unsafe extern "C-unwind" fn record(recorder: *mut c_void) {
     // SAFETY: `reporting_failures` keeps the recorder alive while this callback is installed.
     unsafe {
         let recorder = &*recorder.cast::<Recorder>();
+        if geterrcode() == SqlState::ERRCODE_OUT_OF_MEMORY as c_int {
+            allocator::release_reserve();
+        }
         let error_memory = pg_sys::MemoryContextSwitchTo(recorder.memory);
         let copy = CopyErrorData();
         let is_error = (*copy).elevel >= pg_sys::PGERROR as i32;
+        if is_error {
+            shorten(&*copy);
+        }
         let unwanted = if is_error { recorder.last.replace(copy) } else { copy };
         if !unwanted.is_null() {
             FreeErrorData(unwanted);
@@ -138,6 +187,10 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
         {
             let address = std::ptr::from_mut(copy) as usize;
             failure.code = copy.sqlerrcode;
+            let name = |name| CStr::from_ptr(name).to_string_lossy().into_owned();
+            let has_table = !copy.schema_name.is_null() && !copy.table_name.is_null();
+            failure.table =
+                has_table.then(|| Box::new((name(copy.schema_name), name(copy.table_name))));
             failure.original = Some(Original { call: recorder.call, address });
         }
     }

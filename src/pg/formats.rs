@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_int};
 use pgrx::pg_sys::{self, GucAction, GucContext, GucSource};
 
 use crate::raw::unwinding;
-use crate::{Kind, Type, missing};
+use crate::{Kind, Type, missing, session};
 
 /// The variables behind the settings that shape a type's text. Swapping them costs nanoseconds,
 /// where setting them properly costs more than a row.
@@ -84,7 +84,7 @@ impl Drop for DefaultFormats {
 
 pub fn set_for_level(name: &CStr, value: &CStr) {
     let (name, value, save) = (name.as_ptr(), value.as_ptr(), GucAction::GUC_ACTION_SAVE);
-    let (context, source) = (GucContext::PGC_USERSET, GucSource::PGC_S_SESSION);
+    let (context, source) = (GucContext::PGC_SUSET, GucSource::PGC_S_SESSION);
     // SAFETY: it copies both strings, and raises on a bad value.
     unsafe { pg_sys::set_config_option(name, value, context, source, save, true, 0, false) };
 }
@@ -95,7 +95,10 @@ fn follows_locale_or_path(ty: Type) -> bool {
         (_, MONEYOID | REGCLASSOID | REGTYPEOID | REGPROCOID | REGCONFIGOID | REGOPEROID) => true,
         (_, REGOPERATOROID | REGPROCEDUREOID | REGDICTIONARYOID | REGCOLLATIONOID) => true,
         (Kind::Other, base) if base.to_u32() < FirstNormalObjectId => false,
-        (Kind::Array | Kind::Other, _) => ty.components().into_iter().any(follows_locale_or_path),
+        (Kind::Array | Kind::Other, _) => {
+            session::check_stack();
+            ty.components().into_iter().any(follows_locale_or_path)
+        }
         _ => false,
     }
 }

@@ -7,8 +7,8 @@ use pgrx::pg_sys::{self, Oid};
 use crate::compose::Array;
 use crate::formats::DefaultFormats;
 use crate::time::DAY;
-use crate::{Column, Kind, Memory, Type, Value};
-use crate::{function, literal, session};
+use crate::{Buffer, Column, Kind, Memory, Type, Value};
+use crate::{function, heap, literal, session};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BigNumbers {
@@ -16,10 +16,16 @@ pub enum BigNumbers {
     AsText,
 }
 
+/// Whether `BigNumbers` makes a difference to values of this type.
+pub fn has_big_numbers(ty: Type) -> bool {
+    let innermost = std::iter::successors(Some(ty), |ty| ty.element()).last();
+    innermost.is_some_and(|ty| matches!(ty.kind, Kind::Int8 | Kind::Numeric))
+}
+
 /// An object with a member for each column. `value_of` also gets the column's place among them.
 #[inline]
 pub fn write_object<'a>(
-    out: &mut Vec<u8>,
+    out: &mut Buffer,
     columns: &[Column],
     numbers: BigNumbers,
     value_of: impl Fn(usize, &Column) -> Option<Value<'a>>,
@@ -29,13 +35,13 @@ pub fn write_object<'a>(
         if place > 0 {
             out.push(b',');
         }
-        out.extend_from_slice(column.label.as_bytes());
+        out.extend(&column.label);
         write(out, value_of(place, column), numbers);
     }
     out.push(b'}');
 }
 
-pub fn write(out: &mut Vec<u8>, value: Option<Value>, numbers: BigNumbers) {
+pub fn write(out: &mut Buffer, value: Option<Value>, numbers: BigNumbers) {
     let Some(value) = value else { return out.extend(b"null") };
     match value.ty.kind {
         Kind::Bool => out.extend(if value.as_bool() { b"true".as_slice() } else { b"false" }),
@@ -55,6 +61,7 @@ pub fn write(out: &mut Vec<u8>, value: Option<Value>, numbers: BigNumbers) {
         Kind::Date | Kind::Timestamp | Kind::Timestamptz => write_time(out, value),
         Kind::Json => value.with_bytes(|json| out.extend(json)),
         Kind::Array => Memory::briefly(|memory| {
+            session::check_stack();
             let array = Array::of(memory, value);
             write_array(out, &array.lengths, &array.elements, numbers);
         }),
@@ -62,21 +69,20 @@ pub fn write(out: &mut Vec<u8>, value: Option<Value>, numbers: BigNumbers) {
     }
 }
 
-pub fn write_string(out: &mut Vec<u8>, text: &[u8]) {
+pub fn write_string(out: &mut Buffer, text: &[u8]) {
     let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
     // No early exit, so that the compiler checks many bytes at a time.
     if text.iter().fold(false, |found, &byte| found | needs_escape(byte)) {
-        // Writing a string to a Vec cannot fail.
-        let _ = serde_json::to_writer(out, &String::from_utf8_lossy(text));
+        // Writing a string to a buffer cannot fail.
+        let _ = serde_json::to_writer(out, &heap::text(text));
     } else {
-        out.reserve(text.len() + 2);
         out.push(b'"');
-        out.extend_from_slice(text);
+        out.extend(text);
         out.push(b'"');
     }
 }
 
-fn write_numeric(out: &mut Vec<u8>, value: Value, numbers: BigNumbers) {
+fn write_numeric(out: &mut Buffer, value: Value, numbers: BigNumbers) {
     let text = literal::print(value);
     // NaN and the infinities end in a letter, and are no JSON numbers.
     if numbers == BigNumbers::AsNumbers && text.ends_with(|last: char| last.is_ascii_digit()) {
@@ -86,7 +92,7 @@ fn write_numeric(out: &mut Vec<u8>, value: Value, numbers: BigNumbers) {
     }
 }
 
-fn write_array(out: &mut Vec<u8>, lengths: &[i32], items: &[Option<Value>], numbers: BigNumbers) {
+fn write_array(out: &mut Buffer, lengths: &[i32], items: &[Option<Value>], numbers: BigNumbers) {
     out.push(b'[');
     if let Some((&length, inner)) = lengths.split_first().filter(|_| !items.is_empty()) {
         for (place, part) in items.chunks(items.len() / length as usize).enumerate() {
@@ -113,7 +119,7 @@ fn put_digits(digits: &mut [u8], mut number: u32) {
     }
 }
 
-fn write_time(out: &mut Vec<u8>, value: Value) {
+fn write_time(out: &mut Buffer, value: Value) {
     let (days, microseconds) = match (value.ty.kind, value.as_number()) {
         (Kind::Date, days) => (days, 0),
         (_, moment) => (moment.div_euclid(DAY), moment.rem_euclid(DAY)),
@@ -145,11 +151,11 @@ fn write_time(out: &mut Vec<u8>, value: Value) {
         (_, 0) => 20,
         _ => text.len() - text.iter().rev().take_while(|&&digit| digit == b'0').count(),
     };
-    out.extend_from_slice(&text[..length]);
-    out.extend_from_slice(if value.ty.kind == Kind::Timestamptz { b"+00:00\"" } else { b"\"" });
+    out.extend(&text[..length]);
+    out.extend(if value.ty.kind == Kind::Timestamptz { &b"+00:00\""[..] } else { b"\"" });
 }
 
-fn write_by_postgres(out: &mut Vec<u8>, value: Value) {
+fn write_by_postgres(out: &mut Buffer, value: Value) {
     let _formats = DefaultFormats::for_type(value.ty);
     // SAFETY: to_json learns its argument's type from the call expression, which is built to match.
     unsafe {

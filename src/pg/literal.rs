@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Oid};
 
 use crate::formats::DefaultFormats;
 use crate::raw::{c_string, owned};
-use crate::{Kind, Memory, Type, Value};
+use crate::{Kind, Memory, Type, Value, heap};
 
 /// What the type's output function gives.
 pub fn print(value: Value<'_>) -> Cow<'_, str> {
@@ -24,6 +24,11 @@ pub fn print(value: Value<'_>) -> Cow<'_, str> {
             }
         }
     }
+}
+
+/// The same, as a string that outlives the value.
+pub fn to_string(value: Value) -> String {
+    heap::owned(print(value))
 }
 
 /// What the type's input function gives. It raises on text that the type or its domain rejects.

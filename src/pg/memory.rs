@@ -19,6 +19,15 @@ impl Memory<'_> {
         Self(unsafe { pg_sys::CurrentMemoryContext }, PhantomData)
     }
 
+    /// The context that lasts as long as what Postgres knows of a function that it calls.
+    ///
+    /// # Safety
+    /// `function` lasts for the lifetime that the caller picks.
+    pub(crate) unsafe fn of_function(function: *mut pg_sys::FmgrInfo) -> Self {
+        // SAFETY: the caller's promise.
+        Self(unsafe { (*function).fn_mcxt }, PhantomData)
+    }
+
     /// Lends the current context, for values that do not leave `work`.
     pub fn briefly<T>(work: impl FnOnce(Memory) -> T) -> T {
         // SAFETY: only a frame above this one can free the context, once `work` has returned.

@@ -4,10 +4,11 @@ use std::ffi::{CStr, CString, c_char};
 
 use pgrx::pg_sys::{self, FormData_pg_attribute as Attribute, TupleDesc};
 
-use crate::error;
+use crate::{error, heap};
 
 /// Postgres's text holds no NUL, so only a JSON escape or a forged cursor can bring one.
 pub fn c_string(text: &str) -> CString {
+    heap::require_room(text.len() + 1);
     CString::new(text).unwrap_or_else(|_| error::nul_in_text())
 }
 
@@ -18,7 +19,7 @@ pub fn c_string(text: &str) -> CString {
 pub unsafe fn owned(pointer: *const c_char) -> String {
     // SAFETY: the caller's promise.
     let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) });
-    text.unwrap_or_default().to_string_lossy().into_owned()
+    heap::owned(heap::text(text.unwrap_or_default().to_bytes()))
 }
 
 /// # Safety

@@ -5,8 +5,8 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Oid, ScanDirection::ForwardScanDirection, table_scan_getnextslot};
 
 use crate::raw::{attributes, nodes, owned, unwinding};
-use crate::{Column, Row, Snapshot, Value, row};
-use crate::{error, names, session};
+use crate::{Column, Row, Snapshot};
+use crate::{error, heap, names, session};
 
 #[derive(Clone, Copy)]
 #[repr(i32)]
@@ -22,6 +22,12 @@ pub enum Lock {
 pub fn lock(relation: Oid, mode: Lock) {
     // SAFETY: any oid can be locked.
     unsafe { pg_sys::LockRelationOid(relation, mode as i32) }
+}
+
+/// The same, but false at once if it would have to wait.
+pub fn try_lock(relation: Oid, mode: Lock) -> bool {
+    // SAFETY: any oid can be locked.
+    unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
 }
 
 pub struct TriggerDefinition {
@@ -134,6 +140,10 @@ impl Relation {
         unsafe { Column::all_in(self.data().rd_att) }
     }
 
+    pub fn column(&self, name: &str) -> Option<Column> {
+        self.columns().into_iter().find(|column| column.name == name)
+    }
+
     /// The expression of one of its generated columns, which gives that column's type.
     pub(crate) fn generation_of(&self, column: &Column) -> *mut pg_sys::Node {
         // SAFETY: valid while open, and the expression is asked for only of a generated column.
@@ -175,15 +185,40 @@ impl Relation {
     }
 
     /// The first answer that `visit` gives for a committed row, or one of this transaction's.
-    pub fn find_in_rows<T>(&self, mut visit: impl FnMut(Row) -> Option<T>) -> Option<T> {
+    pub fn find_in_rows<T>(&self, visit: impl FnMut(Row) -> Option<T>) -> Option<T> {
+        let snapshot = Snapshot::latest();
+        // SAFETY: it is registered until the end of this function.
+        unsafe { self.find_under(snapshot.0, visit) }
+    }
+
+    /// What `read` makes of each row that is there now. With no snapshot, the scan takes no part in
+    /// the conflicts of serializable transactions.
+    pub fn read_present_rows<T>(&self, read: impl Fn(Row) -> T) -> Vec<T> {
+        let mut all = Vec::new();
+        let keep = |row: Row| {
+            heap::push(&mut all, read(row));
+            None::<()>
+        };
+        // SAFETY: a static snapshot.
+        unsafe { self.find_under(&raw mut pg_sys::SnapshotSelfData, keep) };
+        all
+    }
+
+    /// # Safety
+    /// The snapshot lasts for the call.
+    unsafe fn find_under<T>(
+        &self,
+        at: pg_sys::Snapshot,
+        mut visit: impl FnMut(Row) -> Option<T>,
+    ) -> Option<T> {
         if !self.stores_rows() {
             return None;
         }
-        let (snapshot, mut found) = (Snapshot::latest(), None);
+        let mut found = None;
         // SAFETY: an ordinary table scan, which an error leaves to the abort.
         unsafe {
             let slot = pg_sys::table_slot_create(self.0, null_mut());
-            let scan = pg_sys::table_beginscan(self.0, snapshot.0, 0, null_mut());
+            let scan = pg_sys::table_beginscan(self.0, at, 0, null_mut());
             while found.is_none() && table_scan_getnextslot(scan, ForwardScanDirection, slot) {
                 session::check_interrupts();
                 found = visit(Row::in_slot(slot));
@@ -192,22 +227,6 @@ impl Relation {
             pg_sys::ExecDropSingleTupleTableSlot(slot);
         }
         found
-    }
-
-    /// Appends a row with no executor, no triggers and no check of rights. Only for our own tables,
-    /// whose indexes have no expressions. `what` names the table in errors.
-    pub fn append<const N: usize>(&self, what: &str, values: [Option<Value>; N]) {
-        if self.class().relam != pg_sys::HEAP_TABLE_AM_OID {
-            error::other_declaration(&format!("the access method of {what}"));
-        }
-        let row_type = self.data().rd_att;
-        // SAFETY: `unzip` checks the values against the row type, and the table is a heap.
-        unsafe {
-            let (mut datums, mut nulls) = row::unzip(what, row_type, values);
-            let tuple = pg_sys::heap_form_tuple(row_type, datums.as_mut_ptr(), nulls.as_mut_ptr());
-            pg_sys::CatalogTupleInsert(self.0, tuple);
-            pg_sys::heap_freetuple(tuple);
-        }
     }
 
     /// Makes every backend, this one included, drop what it has cached about the relation.

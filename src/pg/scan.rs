@@ -185,6 +185,11 @@ impl Drop for Scan<'_> {
             if !self.scan.is_null() && !unwinding() {
                 pg_sys::index_endscan(self.scan);
             }
+            // REINDEX locks a table's indexes one by one. A reader that kept the lock of one, and
+            // later wanted that of another, could deadlock with it.
+            if !unwinding() {
+                pg_sys::UnlockRelationOid(self.definition.oid, Lock::Read as i32);
+            }
         }
     }
 }

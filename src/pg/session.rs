@@ -3,13 +3,21 @@
 use pgrx::pg_sys::{self, Oid};
 
 use crate::raw::c_string;
-use crate::{Failure, catch, error, missing};
+use crate::{Failure, catch, error, heap, missing};
 
 /// The longest payload that NOTIFY takes.
 pub const MAX_PAYLOAD_BYTES: usize = 7999;
 
+/// Also raises if memory has run out.
 pub fn check_interrupts() {
     pgrx::check_for_interrupts!();
+    heap::require_reserve();
+}
+
+/// For a recursion as deep as a user's types. An overflow of the stack would restart the server.
+pub fn check_stack() {
+    // SAFETY: it compares two addresses.
+    unsafe { pg_sys::check_stack_depth() }
 }
 
 /// The 64-bit id of the top-level transaction, which gets one if it has none.
@@ -84,15 +92,25 @@ pub fn random_bytes<const N: usize>() -> [u8; N] {
 
 /// Runs `work`, and undoes it if it fails.
 pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    subtransaction(work, true)
+}
+
+/// Runs `work` and undoes it, which releases the locks that it took.
+pub fn without_trace<T>(work: impl FnOnce() -> T) -> T {
+    subtransaction(work, false).unwrap_or_else(|failure| failure.raise())
+}
+
+fn subtransaction<T>(work: impl FnOnce() -> T, keep: bool) -> Result<T, Failure> {
     // SAFETY: the sequence that PL/pgSQL uses for an exception block.
     unsafe {
         let (memory, resources) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
         pg_sys::BeginInternalSubTransaction(std::ptr::null());
         pg_sys::CurrentMemoryContext = memory;
         let outcome = catch(work);
-        match outcome {
-            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
-            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+        if keep && outcome.is_ok() {
+            pg_sys::ReleaseCurrentSubTransaction();
+        } else {
+            pg_sys::RollbackAndReleaseCurrentSubTransaction();
         }
         (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner) = (memory, resources);
         outcome

@@ -56,6 +56,20 @@ impl Snapshot {
         unsafe { pg_sys::ReadNextFullTransactionId() }.value as i64
     }
 
+    /// A standby's snapshot does not know which transactions were open if it was exported after
+    /// subtransactions had overflowed: Postgres leaves their list out of the file.
+    pub fn knows_open_transactions(&self) -> bool {
+        // SAFETY: a registered MVCC snapshot.
+        let snapshot = unsafe { &*self.0 };
+        let lists_none = snapshot.takenDuringRecovery && snapshot.subxcnt == 0;
+        !(lists_none && snapshot.suboverflowed && snapshot.xmin != snapshot.xmax)
+    }
+
+    pub fn is_from_standby(&self) -> bool {
+        // SAFETY: a registered MVCC snapshot.
+        unsafe { (*self.0).takenDuringRecovery }
+    }
+
     /// The first 64-bit id that it does not see, and the lower ones that were still open.
     pub fn bound_and_open(&self) -> (i64, Vec<i64>) {
         let next = Self::next_transaction();

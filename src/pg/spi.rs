@@ -68,6 +68,12 @@ impl Plan {
         })
     }
 
+    /// If not, Postgres would parse its text again, in which a type or an operator may have an old name.
+    fn is_current(&self) -> bool {
+        // SAFETY: the plan is kept.
+        unsafe { pg_sys::SPI_plan_is_valid(self.plan) }
+    }
+
     /// Calls `read` on each row of the result, and returns what it makes of the last.
     pub fn run<T>(
         &self,
@@ -128,7 +134,7 @@ impl Plan {
 pub fn execute(mode: Mode, sql: &str, arguments: &[Value]) -> Option<String> {
     let plan = Plan::new(sql, arguments.iter().map(|value| value.ty));
     let arguments: Vec<_> = arguments.iter().copied().map(Some).collect();
-    let first_text = |row: Row| row.at(0).map(|value| literal::print(value).into_owned());
+    let first_text = |row: Row| row.at(0).map(literal::to_string);
     // An error must not leak the kept plan.
     let outcome = catch(|| plan.run(mode, &arguments, first_text));
     drop(plan);
@@ -143,14 +149,15 @@ impl Plans {
     const MOST: usize = 64;
 
     pub fn get(&self, key: &[u8], prepare: impl FnOnce() -> Plan) -> Rc<Plan> {
-        if let Some(plan) = self.0.borrow().get(key) {
+        if let Some(plan) = self.0.borrow().get(key).filter(|plan| plan.is_current()) {
             return Rc::clone(plan);
         }
         if self.0.borrow().len() >= Self::MOST {
             drop(self.0.take());
         }
         let plan = Rc::new(prepare());
-        self.0.borrow_mut().insert(key.to_vec(), Rc::clone(&plan));
+        let replaced = self.0.borrow_mut().insert(key.to_vec(), Rc::clone(&plan));
+        drop(replaced);
         plan
     }
 }

@@ -2,16 +2,26 @@
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, HeapTuple, TriggerData};
+use pgrx::pg_sys::{self, ExprState, HeapTuple, TriggerData};
 use pgrx::pg_sys::{TRIGGER_EVENT_INSERT, TRIGGER_EVENT_TRUNCATE, TRIGGER_EVENT_UPDATE};
 
 use crate::error;
-use crate::{Call, Field, Memory, Relation, Reply, Row};
+use crate::{Call, Column, Field, Memory, Relation, Reply, Row, Value};
+
+/// The expressions of a table's generated columns, by position. NULL until one is first needed.
+#[derive(Clone, Copy)]
+struct Expressions {
+    context: *mut pg_sys::ExprContext,
+    compiled: *mut *mut ExprState,
+}
 
 pub struct Trigger<'call> {
     data: &'call TriggerData,
     memory: Memory<'call>,
+    /// It lasts for the statement, and serves one table.
+    function: *mut pg_sys::FmgrInfo,
     /// Postgres opened it, and closes it.
     relation: ManuallyDrop<Relation>,
 }
@@ -22,7 +32,7 @@ impl<'call> Trigger<'call> {
         let data = unsafe { call.context::<TriggerData>(pg_sys::NodeTag::T_TriggerData) };
         let data = data.unwrap_or_else(|| error::misused_trigger());
         let relation = ManuallyDrop::new(Relation(data.tg_relation));
-        Self { data, memory: call.memory(), relation }
+        Self { data, memory: call.memory(), function: call.function(), relation }
     }
 
     pub fn relation(&self) -> &Relation {
@@ -59,6 +69,52 @@ impl<'call> Trigger<'call> {
         (is_insert || self.is(TRIGGER_EVENT_UPDATE)).then(|| self.row(slot))
     }
 
+    /// Whether an UPDATE gives a generated column a new value even if none of its inputs changes, as
+    /// it does after a function in its expression has been replaced.
+    pub fn recomputes(&self, column: &Column) -> bool {
+        let Some(old) = self.old_row() else { return false };
+        let stored = old.get(column);
+        // SAFETY: the old row is in its slot, and `get` has checked the column against it.
+        unsafe {
+            let Expressions { context, compiled } = *self.expressions();
+            let expression = &mut *compiled.add(column.position());
+            if expression.is_null() {
+                let compile = || {
+                    let tree = self.relation.generation_of(column).cast();
+                    pg_sys::ExecInitExpr(pg_sys::expression_planner(tree), null_mut())
+                };
+                *expression = Memory::of_function(self.function).enter(compile);
+            }
+            (*context).ecxt_scantuple = self.data.tg_trigslot;
+            let mut is_null = false;
+            let datum = pg_sys::ExecEvalExpr(*expression, context, &mut is_null);
+            let computed = (!is_null).then(|| Value::new(datum, column.ty));
+            let differs = !Value::same_image(stored, computed);
+            pg_sys::ReScanExprContext(context);
+            differs
+        }
+    }
+
+    /// Compiling an expression costs more than the rest of a write, so the statement keeps them.
+    fn expressions(&self) -> *mut Expressions {
+        // SAFETY: `fn_extra` is ours, and all that it points to is in the function's own memory.
+        unsafe {
+            if (*self.function).fn_extra.is_null() {
+                Memory::of_function(self.function).enter(|| {
+                    let count = (*self.relation.data().rd_att).natts as usize;
+                    let compiled = pg_sys::palloc0(count * size_of::<*mut ExprState>()).cast();
+                    let new = pg_sys::palloc(size_of::<Expressions>()).cast::<Expressions>();
+                    new.write(Expressions {
+                        context: pg_sys::CreateStandaloneExprContext(),
+                        compiled,
+                    });
+                    (*self.function).fn_extra = new.cast();
+                });
+            }
+            (*self.function).fn_extra.cast()
+        }
+    }
+
     fn tuple(&self) -> HeapTuple {
         if self.is(TRIGGER_EVENT_UPDATE) { self.data.tg_newtuple } else { self.data.tg_trigtuple }
     }
@@ -89,5 +145,5 @@ impl<'call> Trigger<'call> {
 /// How many triggers are running, one inside the other.
 pub fn trigger_depth() -> i32 {
     // SAFETY: it takes no arguments, and ignores its call record.
-    unsafe { pg_sys::pg_trigger_depth(std::ptr::null_mut()) }.value() as i32
+    unsafe { pg_sys::pg_trigger_depth(null_mut()) }.value() as i32
 }

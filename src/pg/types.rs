@@ -1,5 +1,6 @@
 //! What a type is, and how its values are stored. Only the catalog can say, so the fields are private.
 
+use pgrx::pg_sys::CoercionPathType::{COERCION_PATH_FUNC, COERCION_PATH_RELABELTYPE};
 use pgrx::pg_sys::{self, Datum, Oid};
 
 use crate::raw::attributes;
@@ -37,6 +38,8 @@ pub struct Type {
 
 impl Type {
     pub const INT8: Self = Self::built_in(pg_sys::INT8OID, Kind::Int8, 8);
+    pub const TEXT: Self = Self::built_in(pg_sys::TEXTOID, Kind::Text, -1);
+    pub const JSON: Self = Self::built_in(pg_sys::JSONOID, Kind::Json, -1);
     pub const JSONB: Self = Self::built_in(pg_sys::JSONBOID, Kind::Jsonb, -1);
 
     const fn built_in(oid: Oid, kind: Kind, length: i16) -> Self {
@@ -64,6 +67,12 @@ impl Type {
         Self::built_in(oid, kind, length)
     }
 
+    /// `None` if there is no such type.
+    pub fn find(oid: Oid) -> Option<Self> {
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::get_typisdefined(oid) }.then(|| Self::of(oid))
+    }
+
     fn looked_up(oid: Oid) -> Self {
         // SAFETY: catalog look-ups, which raise on an unknown type.
         unsafe {
@@ -89,6 +98,28 @@ impl Type {
 
     pub fn is_integer(self) -> bool {
         matches!(self.kind, Kind::Int2 | Kind::Int4 | Kind::Int8)
+    }
+
+    pub fn is_enum(self) -> bool {
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::type_is_enum(self.base) }
+    }
+
+    /// Whether casts to and from `text` keep the bytes, as those of varchar and citext do.
+    pub fn is_stored_as_text(self) -> bool {
+        let keeps_bytes = |from: Self, to| from.cast_path(to) == COERCION_PATH_RELABELTYPE;
+        keeps_bytes(self, Self::TEXT) && keeps_bytes(Self::TEXT, self)
+    }
+
+    /// Whether a cast runs a function, rather than keep the bytes or the text.
+    pub fn has_cast_function(self, to: Self) -> bool {
+        self.cast_path(to) == COERCION_PATH_FUNC
+    }
+
+    fn cast_path(self, to: Self) -> pg_sys::CoercionPathType::Type {
+        let (explicit, mut function) = (pg_sys::CoercionContext::COERCION_EXPLICIT, Oid::INVALID);
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::find_coercion_pathway(to.base, self.base, explicit, &mut function) }
     }
 
     /// `int2vector` and `oidvector` have elements, but a form of their own.

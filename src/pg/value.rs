@@ -9,7 +9,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use crate::missing::{datum_image_eq, datumCopy};
 use crate::raw::checked_length;
 use crate::{Kind, Memory, Type};
-use crate::{error, names};
+use crate::{error, heap, names};
 
 /// It borrows from a row, a call or a [`Memory`]. One that is passed by value is `'static`.
 #[derive(Clone, Copy)]
@@ -153,9 +153,9 @@ impl<'a> Value<'a> {
     }
 
     pub fn as_str(self) -> Cow<'a, str> {
-        match self.bytes_in_place().map(std::str::from_utf8) {
-            Some(Ok(text)) => text.into(),
-            _ => self.with_bytes(|bytes| String::from_utf8_lossy(bytes).into_owned().into()),
+        match self.bytes_in_place() {
+            Some(bytes) => heap::text(bytes),
+            None => self.with_bytes(|bytes| heap::owned(heap::text(bytes)).into()),
         }
     }
 

@@ -17,10 +17,27 @@ pub struct WalPosition {
 const SEGMENT_HEADER: u64 = size_of::<pg_sys::XLogLongPageHeaderData>() as u64;
 const PAGE_HEADER: u64 = size_of::<pg_sys::XLogPageHeaderData>() as u64;
 
+pub fn is_standby() -> bool {
+    // SAFETY: it reads shared memory.
+    unsafe { pg_sys::RecoveryInProgress() }
+}
+
+/// On a primary, where the recovery ended that it began with. `None` after a clean start.
+pub fn end_of_recovery() -> Option<u64> {
+    // SAFETY: it reads shared memory.
+    Some(unsafe { pg_sys::GetXLogReplayRecPtr(std::ptr::null_mut()) }).filter(|&end| end != 0)
+}
+
+/// The microsecond in which the server was started, and its process id.
+pub fn server_start() -> (i64, i32) {
+    // SAFETY: plain variables.
+    unsafe { (pg_sys::PgStartTime, pg_sys::PostmasterPid) }
+}
+
 pub fn position() -> WalPosition {
     // SAFETY: each reads shared memory, and is called in the state that it is meant for.
     unsafe {
-        if pg_sys::RecoveryInProgress() {
+        if is_standby() {
             // The record being replayed counts: a snapshot can see its commit before replay moves on.
             let mut timeline = 0;
             let lsn = pg_sys::GetCurrentReplayRecPtr(&mut timeline);

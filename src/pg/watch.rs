@@ -7,17 +7,26 @@ use std::rc::Rc;
 use pgrx::pg_sys::{self, Oid};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::ddl;
+use crate::{allocator, ddl};
 
 thread_local! {
     static UNCHANGED: RefCell<FxHashMap<Oid, Rc<Cell<bool>>>> = RefCell::default();
+    static LOWERED: Cell<u64> = const { Cell::new(0) };
+}
+
+fn lower(flag: Rc<Cell<bool>>) {
+    flag.set(false);
+    LOWERED.set(LOWERED.get() + 1);
 }
 
 unsafe extern "C-unwind" fn invalidated(_: pg_sys::Datum, relation: Oid) {
+    if allocator::is_exiting() {
+        return;
+    }
     let relation = (relation != Oid::INVALID).then_some(relation);
     UNCHANGED.with_borrow_mut(|flags| match relation {
-        Some(relation) => flags.remove(&relation).into_iter().for_each(|flag| flag.set(false)),
-        None => flags.drain().for_each(|(_, flag)| flag.set(false)),
+        Some(relation) => flags.remove(&relation).into_iter().for_each(lower),
+        None => flags.drain().for_each(|(_, flag)| lower(flag)),
     });
     ddl::note_change(relation);
 }
@@ -30,6 +39,14 @@ impl Watch {
     pub fn register_callback() {
         // SAFETY: the callback calls nothing of Postgres's, and the library is never unloaded.
         unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), pg_sys::Datum::null()) }
+    }
+
+    /// Takes in the news of other connections, and counts the changes to watched relations so far.
+    /// A lock brings that news too, but not when the transaction holds it already.
+    pub fn changes() -> u64 {
+        // SAFETY: we are in a transaction.
+        unsafe { pg_sys::AcceptInvalidationMessages() };
+        LOWERED.get()
     }
 
     /// Call it before reading the relation, so that a change in between is noticed.

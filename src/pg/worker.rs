@@ -4,7 +4,7 @@
 //! the caller's rights and no more, and ends when the caller detaches from their shared memory,
 //! however that comes about.
 
-use std::ffi::c_char;
+use std::ffi::{CStr, c_char};
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, BackgroundWorkerHandle as Handle, BgwHandleStatus, Datum, NodeTag, Oid};
@@ -16,6 +16,7 @@ use crate::{error, session, time};
 const TRY_AGAIN: &str =
     "The table is still writable. Remove the cause, then run the same CALL again.";
 
+/// A caller that has an older library starts a worker that has this one, so the layout never changes.
 #[repr(C)]
 struct Job {
     database: Oid,
@@ -26,6 +27,14 @@ struct Job {
     finished: bool,
     error_code: i32,
     error_message: [c_char; 1024],
+}
+
+/// A segment's contents. Release 0.1.0 makes one that holds only the job.
+#[repr(C)]
+struct Shared {
+    job: Job,
+    /// The caller's, for the sake of event triggers. The statement qualifies its names.
+    search_path: [c_char; 8192],
 }
 
 fn store(buffer: &mut [c_char], text: &str) {
@@ -59,14 +68,16 @@ pub fn build_index(call: &Call, statement: &str, tick: impl Fn(i32)) {
     // The worker writes to the job only before it exits.
     unsafe {
         pg_sys::SPI_connect_ext(pg_sys::SPI_OPT_NONATOMIC as i32);
-        let segment = pg_sys::dsm_create(size_of::<Job>(), 0);
+        let segment = pg_sys::dsm_create(size_of::<Shared>(), 0);
         pg_sys::dsm_pin_mapping(segment);
-        let job = pg_sys::dsm_segment_address(segment).cast::<Job>();
-        job.write_bytes(0, 1);
+        let shared = pg_sys::dsm_segment_address(segment).cast::<Shared>();
+        shared.write_bytes(0, 1);
+        let job = &raw mut (*shared).job;
         (*job).database = session::database();
         (*job).login = pg_sys::GetAuthenticatedUserId();
         (*job).role = pg_sys::GetUserId();
         (*job).maintenance_work_mem = pg_sys::maintenance_work_mem;
+        store(&mut (*shared).search_path, &owned(pg_sys::namespace_search_path));
         store(&mut (*job).statement, statement);
 
         let work = || {
@@ -157,9 +168,12 @@ unsafe extern "C-unwind" fn syncfeed_index_worker(segment: Datum) {
             if segment.is_null() {
                 return;
             }
-            let job = &mut *pg_sys::dsm_segment_address(segment).cast::<Job>();
+            let shared = pg_sys::dsm_segment_address(segment).cast::<Shared>();
+            let has_path = pg_sys::dsm_segment_map_length(segment) >= size_of::<Shared>();
+            let path = has_path.then(|| CStr::from_ptr((&raw const (*shared).search_path).cast()));
+            let job = &mut *shared.cast::<Job>();
             pg_sys::BackgroundWorkerInitializeConnectionByOid(job.database, job.login, 0);
-            let outcome = catch(|| run(job));
+            let outcome = catch(|| run(job, path.unwrap_or(c"pg_catalog, pg_temp")));
             job.finished = true;
             if let Err(failure) = outcome {
                 job.error_code = failure.code;
@@ -172,7 +186,7 @@ unsafe extern "C-unwind" fn syncfeed_index_worker(segment: Datum) {
 
 /// # Safety
 /// This is a worker that is connected to the job's database, and in no transaction.
-unsafe fn run(job: &Job) {
+unsafe fn run(job: &Job, search_path: &CStr) {
     use pg_sys::{GucContext::PGC_USERSET, GucSource::PGC_S_SESSION};
     let work_mem = c_string(&job.maintenance_work_mem.to_string());
     let settings = [
@@ -180,7 +194,7 @@ unsafe fn run(job: &Job) {
         #[cfg(not(any(feature = "pg15", feature = "pg16")))]
         (c"transaction_timeout", c"0"),
         (c"default_transaction_read_only", c"off"),
-        (c"search_path", c"pg_catalog, pg_temp"),
+        (c"search_path", search_path),
         (c"maintenance_work_mem", &*work_mem),
     ];
     // SAFETY: the caller's promise. `store` ended the statement with a NUL.
@@ -195,7 +209,7 @@ unsafe fn run(job: &Job) {
     }
 }
 
-/// What a backend does for a top-level utility statement.
+/// What a backend does for a top-level utility statement. Event triggers in PL/pgSQL need its portal.
 ///
 /// # Safety
 /// This is a worker in no transaction, and `sql` is a C string that outlives it.
@@ -217,13 +231,17 @@ unsafe fn create_index(sql: *const c_char) {
             },
             ..Default::default()
         };
-        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        let top = pg_sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL;
-        let (plan, output) = (&mut planned, pg_sys::None_Receiver);
-        pg_sys::ProcessUtility(plan, sql, false, top, null_mut(), null_mut(), output, null_mut());
-        if pg_sys::ActiveSnapshotSet() {
-            pg_sys::PopActiveSnapshot();
-        }
+        let portal = pg_sys::CreatePortal(c"".as_ptr(), true, true);
+        let plans = pg_sys::lappend(null_mut(), (&raw mut planned).cast());
+        let tag = pg_sys::CommandTag::CMDTAG_CREATE_INDEX;
+        pg_sys::PortalDefineQuery(portal, null_mut(), sql, tag, plans, null_mut());
+        pg_sys::PortalStart(portal, null_mut(), 0, null_mut());
+        let (all_rows, output) = (i64::MAX, pg_sys::None_Receiver);
+        #[cfg(not(feature = "pg18"))]
+        pg_sys::PortalRun(portal, all_rows, true, true, output, output, null_mut());
+        #[cfg(feature = "pg18")]
+        pg_sys::PortalRun(portal, all_rows, true, output, output, null_mut());
+        pg_sys::PortalDrop(portal, false);
         pg_sys::CommitTransactionCommand();
     }
 }

@@ -1,6 +1,6 @@
 //! What a device is told of each change.
 
-use pg::TextBuffer;
+use pg::{Buffer, TextBuffer};
 
 use crate::rules::Verdict;
 
@@ -8,7 +8,7 @@ use crate::rules::Verdict;
 #[derive(Default)]
 pub struct Winner {
     /// As stored, which under citext need not be as pushed. `None` if there is no row.
-    pub key: Option<Vec<u8>>,
+    pub key: Option<Buffer>,
     /// NULL if the row is deleted.
     pub data: TextBuffer,
 }

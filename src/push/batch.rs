@@ -1,15 +1,21 @@
 //! A push's changes, and their tables. All of it is checked before anything is written.
 
 use pg::{Memory, session};
-use serde_json::value::RawValue;
 
 use super::change::{Change, Sent};
 use super::destination::Destination;
+use super::json;
 use crate::caller::User;
 use crate::error;
 use crate::model::{Registry, Table};
 
 const MOST_CHANGES: usize = 10_000;
+
+fn require_within_limit(count: usize) {
+    if count > MOST_CHANGES {
+        error::too_many_changes(MOST_CHANGES);
+    }
+}
 
 pub struct Batch<'a> {
     pub memory: Memory<'a>,
@@ -19,11 +25,8 @@ pub struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     pub fn parse(memory: Memory<'a>, json: &str, feed: &str, user: &User<'a>) -> Self {
-        let items: Vec<&RawValue> = serde_json::from_str(json)
-            .unwrap_or_else(|_| error::malformed_push("changes must be a JSON array"));
-        if items.len() > MOST_CHANGES {
-            error::too_many_changes(MOST_CHANGES);
-        }
+        let items = json::counted_items(json, require_within_limit)
+            .unwrap_or_else(|| error::malformed_push("changes must be a JSON array"));
         let mut batch = Self { memory, destinations: Vec::new(), changes: Vec::new() };
         for (index, item) in items.into_iter().enumerate() {
             session::check_interrupts();

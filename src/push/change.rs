@@ -1,13 +1,12 @@
 //! Reads one change's JSON into typed values.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 
 use pg::{Column, Memory, Value, catch};
-use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::destination::Destination;
+use super::json::{self, Object};
 use super::values;
 use crate::error;
 
@@ -25,15 +24,13 @@ pub struct Change<'a> {
     pub fields: Vec<(usize, Option<Value<'a>>)>,
 }
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'j>(#[serde(borrow)] Cow<'j, str>);
-
-type Object<'j> = BTreeMap<Text<'j>, &'j RawValue>;
-
-fn parsed<'j, T: Deserialize<'j>>(json: Option<&'j RawValue>, wanted: &str) -> T {
+fn parsed<'j, T>(
+    json: Option<&'j RawValue>,
+    wanted: &str,
+    parse: fn(&'j RawValue) -> Option<T>,
+) -> T {
     let json = json.unwrap_or_else(|| error::malformed_push("it is missing"));
-    serde_json::from_str(json.get())
-        .unwrap_or_else(|_| error::malformed_push(&format!("it must be {wanted}")))
+    parse(json).unwrap_or_else(|| error::malformed_push(&format!("it must be {wanted}")))
 }
 
 /// A change as it was sent, and its place in the push.
@@ -45,7 +42,7 @@ pub struct Sent<'j, 'a> {
 
 impl<'j, 'a> Sent<'j, 'a> {
     pub fn new(memory: Memory<'a>, index: usize, json: &'j RawValue) -> Self {
-        let members = catch(|| parsed(Some(json), "an object"));
+        let members = catch(|| parsed(Some(json), "an object", json::object));
         let members = members.unwrap_or_else(|failure| error::in_change(failure, index, None));
         Self { memory, index, members }
     }
@@ -56,15 +53,15 @@ impl<'j, 'a> Sent<'j, 'a> {
     }
 
     fn member(&self, name: &'static str) -> Option<&'j RawValue> {
-        self.members.get(&Text(name.into())).copied().filter(|json| json.get() != "null")
+        self.members.get(name).copied().filter(|json| json.get() != "null")
     }
 
     pub fn text(&self, name: &'static str) -> Cow<'j, str> {
-        self.at(name, || parsed::<Text>(self.member(name), "a string").0)
+        self.at(name, || parsed(self.member(name), "a string", json::string))
     }
 
     fn object(&self, name: &'static str) -> Object<'j> {
-        self.at(name, || parsed(self.member(name), "an object"))
+        self.at(name, || parsed(self.member(name), "an object", json::object))
     }
 
     /// `destination` is the place of `to` among the push's.
@@ -72,7 +69,7 @@ impl<'j, 'a> Sent<'j, 'a> {
         let (op, key) = (self.op(), self.object("key"));
         let data = self.member("data").map(|_| self.object("data")).unwrap_or_default();
         let mut change = Change { destination, op, key: self.key(to, &key), fields: Vec::new() };
-        for (Text(name), json) in data {
+        for (name, json) in data {
             self.at(&name, || self.add_field(&mut change, to, &name, json));
         }
         change.fields.sort_unstable_by_key(|&(place, _)| place);
@@ -84,7 +81,10 @@ impl<'j, 'a> Sent<'j, 'a> {
         self.at("op", || match &*name {
             "upsert" => Op::Upsert,
             "delete" => Op::Delete,
-            _ => error::malformed_push(&format!("\"{name}\" is not an op that can be pushed")),
+            _ => error::malformed_push(&format!(
+                "\"{}\" is not an op that can be pushed",
+                error::clip(&name)
+            )),
         })
     }
 
@@ -98,13 +98,13 @@ impl<'j, 'a> Sent<'j, 'a> {
 
     fn key(&self, to: &Destination, object: &Object) -> Vec<Value<'a>> {
         let columns = &to.table.layout.key;
-        let is_stray = |Text(name): &&Text| columns.iter().all(|column| column.name != *name);
-        if let Some(Text(stray)) = object.keys().find(is_stray) {
+        let is_stray = |name: &&Cow<str>| columns.iter().all(|column| column.name != **name);
+        if let Some(stray) = object.keys().find(is_stray) {
             self.at(stray, || error::malformed_push("it is not part of the key"));
         }
         let part = |column: &Column| {
-            let json = object.iter().find(|(Text(name), _)| *name == column.name);
-            let value = json.and_then(|(_, json)| self.value(to, column, json));
+            let json = object.get(&*column.name);
+            let value = json.and_then(|json| self.value(to, column, json));
             value.unwrap_or_else(|| error::malformed_push("it is missing from the key"))
         };
         columns.iter().map(|column| self.at(&column.name, || part(column))).collect()

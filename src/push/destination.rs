@@ -26,7 +26,8 @@ impl<'a> Destination<'a> {
         let registry = Registry::current();
         let mut entries = registry.entries().into_iter();
         let entry = entries.find(|entry| entry.label == name && entry.config.tracking.feed == feed);
-        let entry = entry.unwrap_or_else(|| error::not_in_feed(name, feed));
+        let entry =
+            entry.unwrap_or_else(|| error::not_in_feed(&error::clip(name), &error::clip(feed)));
         let table = Table::open(registry.member(entry.oid, feed).oid);
         if !rights::may_read(&table) {
             error::may_not_read(name);
@@ -50,11 +51,6 @@ impl<'a> Destination<'a> {
 
     pub fn owner_column(&self) -> &Column {
         &self.table.layout.audience.owners()[self.owner.place]
-    }
-
-    pub fn has_unpublished_columns(&self) -> bool {
-        // The version is never published.
-        self.table.layout.all.len() > self.table.layout.published.len() + 1
     }
 
     pub fn has_other_unique_indexes(&self) -> bool {

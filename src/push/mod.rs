@@ -4,6 +4,7 @@ mod answer;
 mod batch;
 mod change;
 mod destination;
+mod json;
 mod order;
 mod statement;
 mod values;
@@ -12,14 +13,15 @@ mod write;
 use pg::{Call, Reply, TextBuffer, Value};
 
 use self::batch::Batch;
-use crate::caller::User;
+use crate::caller::{User, privacy};
 
 /// (user_id, changes, feed)
 pub fn push(call: &Call) -> Reply<'_> {
     let (memory, mut result, user) = (call.memory(), call.result_set(), User::of(call));
     let (changes, feed) = (call.required(1, "changes").as_str(), call.required(2, "feed").as_str());
     let batch = Batch::parse(memory, &changes, &feed, &user);
-    let answers = order::apply_in_an_order_that_works(&batch);
+    let tables = Vec::from_iter(batch.destinations.iter().map(|to| &*to.table));
+    let answers = privacy::writing_to(&tables, || order::apply_in_an_order_that_works(&batch));
 
     let (mut name, mut outcome) = (TextBuffer::default(), TextBuffer::default());
     for (change, mut answer) in batch.changes.iter().zip(answers) {

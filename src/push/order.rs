@@ -105,11 +105,5 @@ fn at_change<T>(scratch: &mut Scratch, batch: &Batch, index: usize, work: fn(Wri
     let change = &batch.changes[index];
     let destination = &batch.destinations[change.destination];
     let outcome = catch(|| scratch.run(|memory| work(Writer::new(memory, destination, change))));
-    outcome.unwrap_or_else(|mut failure| {
-        // For a broken constraint, Postgres puts the row or the clashing values in the detail.
-        if failure.is_in_class(&["23"]) && destination.has_unpublished_columns() {
-            failure.detail = None;
-        }
-        error::in_change(failure, index, None)
-    })
+    outcome.unwrap_or_else(|failure| error::in_change(failure, index, None))
 }

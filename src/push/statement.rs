@@ -1,7 +1,7 @@
 //! The SQL that a push runs on one row, prepared for its table and its set of columns.
 
 use pg::json::write_object;
-use pg::{Column, Field, Mode, Plan, Row, Value};
+use pg::{Buffer, Column, Field, Mode, Plan, Row, Value};
 
 use super::answer::Winner;
 use super::destination::Destination;
@@ -124,7 +124,9 @@ impl<'r> Stored<'r> {
             error::row_of_another_user();
         }
         let mut winner = Winner::default();
-        write_object(winner.key.insert(Vec::new()), key, *numbers, |_, column| self.get(column));
+        write_object(winner.key.insert(Buffer::default()), key, *numbers, |_, column| {
+            self.get(column)
+        });
         if self.deletion().is_none() {
             let value_of = |place, column: &Column| self.row.typed(place, column.ty);
             write_object(winner.data.rewrite(), published, *numbers, value_of);

@@ -1,14 +1,13 @@
 //! JSON back into column values. Numbers stay text until their type reads them, so none is rounded.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
 use std::iter::zip;
 
 use pg::compose::{self, Array, Domain};
-use pg::{Column, Kind, Memory, Type, Value, literal, names, session};
-use serde::Deserialize;
+use pg::{Buffer, Column, Kind, Memory, Type, Value, heap, literal, names, session};
 use serde_json::value::RawValue;
 
+use super::json;
 use crate::error;
 
 /// Postgres's own limit.
@@ -52,8 +51,7 @@ impl<'m> Reader<'m> {
         self.domain.admit(match raw.as_bytes().first() {
             Some(b'n') => None,
             _ if is_json(self.ty) => Some(self.parse(raw)),
-            Some(b'"') if !raw.contains('\\') => Some(self.parse(&raw[1..raw.len() - 1])),
-            Some(b'"') => Some(self.parse(&self.decoded::<String>(json))),
+            Some(b'"') => Some(self.parse(&self.decoded(json::string(json)))),
             Some(b'[') if self.ty.is_vector() => Some(self.vector(json)),
             Some(b'[') => Some(self.array(json)),
             Some(b'{') => Some(self.object(json)),
@@ -65,8 +63,8 @@ impl<'m> Reader<'m> {
         literal::parse(self.memory, text, self.ty.without_domain(), self.typmod)
     }
 
-    fn decoded<'j, T: Deserialize<'j>>(&self, json: &'j RawValue) -> T {
-        serde_json::from_str(json.get()).unwrap_or_else(|_| self.refuse("this JSON"))
+    fn decoded<T>(&self, parts: Option<T>) -> T {
+        parts.unwrap_or_else(|| self.refuse("this JSON"))
     }
 
     fn refuse(&self, found: &str) -> ! {
@@ -75,43 +73,49 @@ impl<'m> Reader<'m> {
 
     /// It takes one dimension after the other, for as long as the items are arrays.
     fn array(&self, json: &RawValue) -> Value<'m> {
+        session::check_stack();
         let element = self.element.get_or_init(|| {
             let ty = self.ty.element().unwrap_or_else(|| self.refuse("an array"));
             Box::new(Self::new(self.memory, ty, self.typmod))
         });
         let can_nest = !is_json(element.ty) && element.ty.kind() != Kind::Array;
-        let mut items: Vec<&RawValue> = self.decoded(json);
+        let mut items = self.decoded(json::items(json.get()));
         let mut lengths = vec![items.len() as i32];
         while can_nest && items.iter().any(|item| item.get().starts_with('[')) {
             let uneven = || self.refuse("an array of uneven shape");
-            let row = |item| serde_json::from_str(RawValue::get(item)).unwrap_or_else(|_| uneven());
-            let rows: Vec<Vec<&RawValue>> = items.into_iter().map(row).collect();
+            let row = |item| json::items(RawValue::get(item)).unwrap_or_else(uneven);
+            let rows = heap::collect(items.into_iter().map(row));
             if lengths.len() == MOST_DIMENSIONS {
                 self.refuse("an array nested this deeply");
             } else if rows.iter().any(|row| row.len() != rows[0].len()) {
                 uneven();
             }
             lengths.push(rows[0].len() as i32);
-            items = rows.concat();
+            items = heap::collect(rows.into_iter().flatten());
         }
-        let elements = items.into_iter().map(|item| element.read(item)).collect();
+        let elements = heap::collect(items.into_iter().map(|item| element.read(item)));
         Array { lengths, elements }.into_value(self.memory, self.ty)
     }
 
     fn vector(&self, json: &RawValue) -> Value<'m> {
-        let items = self.decoded::<Vec<Option<&RawValue>>>(json).into_iter().flatten();
-        self.parse(&Vec::from_iter(items.map(|item| item.get().trim_matches('"'))).join(" "))
+        let (items, mut text) = (self.decoded(json::items(json.get())), Buffer::default());
+        for item in items.into_iter().map(RawValue::get).filter(|item| *item != "null") {
+            text.extend(if text.is_empty() { "" } else { " " });
+            text.extend(item.trim_matches('"'));
+        }
+        self.parse(&text.as_str())
     }
 
     fn object(&self, json: &RawValue) -> Value<'m> {
+        session::check_stack();
         let reader = |field: Column| (Self::new(self.memory, field.ty, field.typmod), field);
         let readers = || Some(Column::fields_of(self.ty)?.into_iter().map(reader).collect());
         let Some(fields) = self.fields.get_or_init(readers) else { return self.hstore(json) };
-        let mut given: BTreeMap<String, &RawValue> = self.decoded(json);
-        let mut take = |field: &Column| given.remove(&field.name).unwrap_or(RawValue::NULL);
+        let mut given = self.decoded(json::object(json));
+        let mut take = |field: &Column| given.remove(&*field.name).unwrap_or(RawValue::NULL);
         let items = Vec::from_iter(fields.iter().map(|(_, field)| take(field)));
         if let Some(unknown) = given.keys().next() {
-            self.refuse(&format!("an object with the field \"{unknown}\""));
+            self.refuse(&format!("an object with the field \"{}\"", error::clip(unknown)));
         }
         let values = zip(fields, items).map(|((reader, field), item)| (field, reader.read(item)));
         compose::composite(self.memory, self.ty, &Vec::from_iter(values))
@@ -122,10 +126,27 @@ impl<'m> Reader<'m> {
         if names::of_type(self.ty.without_domain(), -1).rsplit('.').next() != Some("hstore") {
             self.refuse("an object");
         }
-        let quoted = |text: &str| format!("\"{}\"", text.replace('\\', r"\\").replace('"', "\\\""));
-        let or_null = |value: &Option<String>| value.as_deref().map_or("NULL".into(), quoted);
-        let pairs: BTreeMap<String, Option<String>> = self.decoded(json);
-        let pairs = pairs.iter().map(|(key, value)| format!("{}=>{}", quoted(key), or_null(value)));
-        self.parse(&Vec::from_iter(pairs).join(","))
+        let mut text = Buffer::default();
+        for (key, value) in self.decoded(json::object(json)) {
+            text.extend(if text.is_empty() { "" } else { "," });
+            write_quoted(&mut text, &key);
+            text.extend("=>");
+            match value.get() {
+                "null" => text.extend("NULL"),
+                _ => write_quoted(&mut text, &self.decoded(json::string(value))),
+            }
+        }
+        self.parse(&text.as_str())
     }
+}
+
+fn write_quoted(out: &mut Buffer, text: &str) {
+    out.push(b'"');
+    for byte in text.bytes() {
+        if matches!(byte, b'"' | b'\\') {
+            out.push(b'\\');
+        }
+        out.push(byte);
+    }
+    out.push(b'"');
 }

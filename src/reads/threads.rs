@@ -5,7 +5,7 @@ use std::rc::Rc;
 use pg::{Call, Column, Row, Scan, Snapshot, Type, Value, literal, session};
 use pg::{Mode, Plan, Privilege};
 
-use crate::caller::{User, convert, find_function, rights};
+use crate::caller::{User, convert, find_function, privacy, rights};
 use crate::error;
 use crate::model::{Layout, Registry, Table};
 
@@ -19,7 +19,7 @@ pub struct Thread {
 impl Thread {
     fn new(peer: Option<Value>, watermark: Option<Value>, flag: Option<Value>) -> Self {
         Self {
-            peer: peer.map(|peer| literal::print(peer).into_owned()).unwrap_or_default(),
+            peer: peer.map(literal::to_string).unwrap_or_default(),
             watermark: watermark.map_or(0, Value::as_int),
             is_flagged: flag.is_some_and(Value::as_bool),
         }
@@ -94,7 +94,7 @@ impl<'a> Threads<'a> {
     }
 
     pub fn unknown(&self, peer: Peer) -> ! {
-        error::unknown_peer(self.table.name(), &literal::print(peer.argument))
+        error::unknown_peer(self.table.name(), &error::clip(&literal::print(peer.argument)))
     }
 
     /// The peer's row, as the statement leaves it; `None` if its condition does not hold.
@@ -104,7 +104,8 @@ impl<'a> Threads<'a> {
             Plan::new(&self.sql(statement), [owner.ty, peer.ty, Type::INT8])
         });
         let read = |row: Row| Thread::new(row.at(0), row.at(1), row.at(2));
-        plan.run(Mode::Statement, &[self.owner, peer.value, Some(Value::int8(row_id))], read)
+        let arguments = [self.owner, peer.value, Some(Value::int8(row_id))];
+        privacy::writing_to(&[&self.table], || plan.run(Mode::Statement, &arguments, read))
     }
 
     /// The parameters are the owner, the peer and a row id.

@@ -253,3 +253,39 @@ fn the_updated_catalog_equals_a_fresh_install() {
     let advice = "the update script must make the same change as sql/";
     assert_same_schema(&schema(&update.cluster), &schema(&fresh), advice);
 }
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn its_cursors_carry_on_through_restarts_before_and_after_the_update() {
+    let update = Update::start();
+    let mut device = application::create(&update.cluster);
+    update.install_files();
+    update.cluster.pg_ctl(&["restart", "-m", "immediate"]);
+    update.update_catalog();
+    update.cluster.pg_ctl(&["restart", "-m", "immediate"]);
+    let mut db = update.cluster.connect();
+    db.run("DELETE FROM messages WHERE id = 1");
+    assert_eq!(device.sync_ops(&mut db), ["delete messages 1"]);
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_trigger() {
+    let update = Update::start();
+    application::create(&update.cluster);
+    let (mut old, mut db) = update.install_files();
+    db.run(
+        "CREATE ROLE chosen; CREATE ROLE lucky;
+         REVOKE ALL ON FUNCTION sync_pull(text, text, int, regclass[], text) FROM PUBLIC;
+         GRANT EXECUTE ON FUNCTION sync_pull(text, text, int, regclass[], text) TO chosen;
+         ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO lucky; ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO lucky;
+         CREATE TABLE tags (tag text);
+         CREATE FUNCTION log_tag() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO tags VALUES (tg_tag); END';
+         CREATE EVENT TRIGGER log_tag ON ddl_command_end EXECUTE FUNCTION log_tag()",
+    );
+    update.update_catalog();
+    let rights = "SELECT has_function_privilege(role, 'sync_forget_user(text, text)', 'EXECUTE'),
+                         has_table_privilege(role, 'syncfeed.runs', 'SELECT, INSERT') FROM unnest('{chosen,lucky}'::name[]) AS role";
+    assert_eq!(db.rows(rights), ["t|f", "f|f"]);
+    assert_eq!(old.rows("SELECT DISTINCT state FROM sync_tables"), ["ready"]);
+}

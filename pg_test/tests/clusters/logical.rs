@@ -155,3 +155,36 @@ fn a_publication_of_all_tables_leaves_each_side_its_own_tracking() {
     pair.assert_every_kind_of_write_arrives(&mut device);
     assert_eq!(pair.subscriber.rows("SELECT * FROM sync_check()"), [""; 0]);
 }
+
+#[test]
+fn a_subscriber_that_would_match_rows_by_all_their_columns_is_told_so() {
+    let mut pair = Pair::start();
+    for db in [&mut pair.publisher, &mut pair.subscriber] {
+        for table in ["early", "late"] {
+            db.run(&format!("CREATE TABLE {table} (id int NOT NULL UNIQUE, user_id text, body text); ALTER TABLE {table} REPLICA IDENTITY FULL"));
+        }
+    }
+    let track = |table| format!("CALL sync_track('{table}', 'user_id', key => '{{id}}')");
+    pair.subscriber.run(&track("early"));
+    pair.subscriber.notices();
+    pair.subscribe("TABLE markers, early, late");
+    let warned = |notice: &String| notice.starts_with("WARNING: table \"early\" is tracked");
+    assert!(pair.subscriber.notices().iter().any(warned));
+    assert_eq!(pair.subscriber.one("SELECT table_name, severity FROM sync_check()"), "early|error");
+    pair.subscriber.refuses(&track("late"), "55000");
+
+    // The cure that the hint gives.
+    for table in ["early", "late"] {
+        pair.subscriber
+            .run(&format!("ALTER TABLE {table} REPLICA IDENTITY USING INDEX {table}_id_key"));
+        pair.subscriber.run(&track(table));
+        pair.publisher
+            .run(&format!("INSERT INTO {table} VALUES (1, 'alice', 'old'), (2, 'alice', 'old')"));
+        pair.publisher.run(&format!(
+            "UPDATE {table} SET body = 'new' WHERE id = 1; DELETE FROM {table} WHERE id = 2"
+        ));
+        pair.catch_up();
+        assert_eq!(pair.subscriber.one(&format!("SELECT id, body FROM {table}")), "1|new");
+    }
+    assert!(pair.subscriber.rows("SELECT * FROM sync_check()").is_empty());
+}

@@ -1,6 +1,7 @@
 //! What becomes of a device when something happens to the whole cluster: it carries on or it is reset.
 
 mod cargo_pgrx;
+mod copies;
 mod crash;
 mod dump;
 mod epoch;
@@ -9,6 +10,7 @@ mod large;
 mod last_release;
 mod logical;
 mod memory;
+mod out_of_memory;
 mod pg_upgrade;
 mod pgbouncer;
 mod prepared;
@@ -17,5 +19,6 @@ mod releases;
 mod restart;
 mod restored_stamps;
 mod standby;
+mod standby_snapshots;
 mod support;
 mod template;

@@ -1,9 +1,7 @@
-//! Going back in time, from a WAL archive or from a copy of the data directory.
-
-use syncfeed_tests::Cluster;
+//! Going back in time, from a WAL archive or with a whole machine.
 
 use crate::support::books::{self, add, assert_carries_on, assert_is_reset, mid_round, synced};
-use crate::support::replication::{base_backup, signal, timeline, wal_position, write_wal_past};
+use crate::support::replication::{base_backup, signal, wal_position, write_wal_past};
 
 #[test]
 fn point_in_time_recovery_resets_only_cursors_past_the_target() {
@@ -38,30 +36,23 @@ fn point_in_time_recovery_resets_only_cursors_past_the_target() {
     past_target.iter().for_each(|device| assert_is_reset(device, &mut db));
 }
 
+/// A machine that is resumed with its memory goes on with its run, so only this can tell its cursors.
 #[test]
-fn resync_resets_every_cursor_after_a_file_system_snapshot_is_started() {
-    let (original, mut db) = books::cluster(&[]);
-    let before_snapshot = synced(&mut db);
-    original.pg_ctl(&["stop", "-m", "immediate"]);
-    let snapshot = Cluster::empty(original.install.clone());
-    Cluster::run(snapshot.command("/bin/cp").arg("-a").arg(original.data()).arg(snapshot.data()));
-    original.pg_ctl(&["start"]);
-    let mut db = original.connect();
-    add(&mut db, 6..=50);
-    let devices = [synced(&mut db), mid_round(&before_snapshot, &mut db), before_snapshot];
-    let lost_position = wal_position(&mut db);
-
-    snapshot.boot(&[]);
-    let [mut db, mut already_reading] = [snapshot.connect(), snapshot.connect()];
-    assert_eq!(timeline(&mut db), 1);
-    // Now nothing tells the two histories apart, and the resync gets an id that the cursors see.
-    add(&mut db, 61..=65);
-    write_wal_past(&mut db, &lost_position);
-    synced(&mut already_reading);
+fn resync_of_all_tables_disowns_every_cursor() {
+    let (cluster, mut db) = books::cluster(&[]);
+    let mut already_reading = cluster.connect();
+    let at_rest = synced(&mut already_reading);
+    add(&mut db, 6..=10);
+    let devices = [mid_round(&at_rest, &mut db), at_rest];
     assert_eq!(db.one("SELECT sync_resync()"), "1");
-    devices.iter().for_each(|device| assert_is_reset(device, &mut already_reading));
+    for device in &devices {
+        let cursor = device.cursor.as_ref().unwrap();
+        let standing = format!("SELECT sync_describe_cursor('{cursor}') ->> 'standing'");
+        assert_eq!(already_reading.one(&standing), "foreign");
+        assert_is_reset(device, &mut already_reading);
+    }
 
     let mut device = synced(&mut already_reading);
-    add(&mut db, 66..=66);
-    assert_eq!(device.sync_ops(&mut db), ["upsert books 66"]);
+    add(&mut db, 11..=11);
+    assert_eq!(device.sync_ops(&mut db), ["upsert books 11"]);
 }

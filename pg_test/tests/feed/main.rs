@@ -1,6 +1,7 @@
 //! Tracking, reading and watermarks, through real connections.
 
 mod concurrency;
+mod generated;
 mod json;
 mod notifications;
 mod own_transaction;

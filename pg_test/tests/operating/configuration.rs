@@ -125,10 +125,10 @@ fn each_kind_of_damage_to_the_private_schema_has_its_own_message() {
             "UPDATE pg_index SET indisvalid = false WHERE indrelid = 'syncfeed.history'::regclass;
              ALTER TABLE syncfeed.history SET (fillfactor = 90)",
             PULL,
-            "syncfeed.history has no valid index",
+            "syncfeed.history lacks its index",
         ),
         (
-            "ALTER TABLE syncfeed.history ADD COLUMN note text",
+            &*format!("{no_event_triggers}; ALTER TABLE syncfeed.history ADD COLUMN note text"),
             "DELETE FROM threads",
             "table syncfeed.history is not declared as",
         ),

@@ -28,7 +28,7 @@ fn what_changes_published_rows_resets_and_nothing_else_does() {
         ("ALTER TABLE books RENAME given TO taken", true),
         ("ALTER TABLE books ALTER taken TYPE text", true),
         ("ALTER TABLE books ALTER title TYPE text USING upper(title)", true),
-        ("ALTER TABLE books ALTER id TYPE bigint", true),
+        ("ALTER TABLE books ALTER id TYPE bigint", false),
         ("ALTER TABLE books ALTER page TYPE bigint", false),
         ("ALTER TABLE books RENAME page TO private", false),
         ("ALTER TYPE mood ADD VALUE 'glad'", false),
@@ -256,4 +256,16 @@ fn ddl_on_other_tables_neither_waits_for_a_tracked_one_nor_needs_rights() {
         "SET lock_timeout = 1; SET ROLE low; CREATE TABLE x (id int PRIMARY KEY); ALTER TABLE x ADD y int DEFAULT 1; CREATE TYPE e AS ENUM ('a');
          ALTER TYPE e RENAME VALUE 'a' TO 'b'; DROP TYPE e; TRUNCATE x; DROP TABLE x",
     );
+}
+
+#[test]
+fn a_key_whose_not_null_is_not_valid_is_refused() {
+    let (cluster, mut db) = database(&[
+        "CREATE TABLE t (id int UNIQUE, u text); INSERT INTO t VALUES (1, 'ann'), (NULL, 'ann')",
+    ]);
+    // Before 18 there is no such constraint, and the column is plainly nullable.
+    if cluster.install.major() >= 18 {
+        db.run("ALTER TABLE t ADD NOT NULL id NOT VALID");
+    }
+    db.refuses("CALL sync_track('t', 'u', key => '{id}')", "42P16");
 }

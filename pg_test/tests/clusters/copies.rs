@@ -1,0 +1,150 @@
+//! A copy of the data directory repeats the original's timeline, positions and transaction ids. It
+//! resets the devices that hold what it lacks, and no others.
+
+use syncfeed_tests::{Cluster, Device, Session};
+
+use crate::support::books::{self, add, assert_carries_on, assert_is_reset, mid_round, synced};
+use crate::support::replication::{
+    base_backup, catch_up, promote, standby_of, timeline, wal_position, write_wal_past,
+};
+
+/// Stops the server in this mode, copies its files, and starts it again.
+fn copy_after_stop(original: &Cluster, mode: &str) -> Cluster {
+    original.pg_ctl(&["stop", "-m", mode]);
+    let copy = Cluster::empty(original.install.clone());
+    Cluster::run(copy.command("/bin/cp").arg("-a").arg(original.data()).arg(copy.data()));
+    original.pg_ctl(&["start"]);
+    copy
+}
+
+/// Devices that hold what the original wrote after the copy, and where the original then stood.
+fn go_on(original: &Cluster, before_copy: &Device) -> ([Device; 2], String) {
+    let mut db = original.connect();
+    db.run("DELETE FROM books WHERE id = 1");
+    add(&mut db, 6..=9);
+    ([synced(&mut db), mid_round(before_copy, &mut db)], wal_position(&mut db))
+}
+
+/// Uses up the lost positions and ids, with no tracked write.
+fn overtake(db: &mut Session, lost_position: &str) {
+    (0..20).for_each(|_| db.run("SELECT pg_current_xact_id()"));
+    write_wal_past(db, lost_position);
+}
+
+fn assert_only_lost_cursors_are_reset(copy: impl Fn(&Cluster) -> Cluster) {
+    // Cursors name the first run differently from the later ones.
+    for restarts_first in [false, true] {
+        let (original, _) = books::cluster(&[]);
+        if restarts_first {
+            original.pg_ctl(&["restart", "-m", "fast"]);
+        }
+        let before_copy = synced(&mut original.connect());
+        let copy = copy(&original);
+        let (ahead, lost_position) = go_on(&original, &before_copy);
+
+        copy.boot(&[]);
+        let mut db = copy.connect();
+        assert_eq!(timeline(&mut db), 1);
+        overtake(&mut db, &lost_position);
+        db.run("BEGIN READ ONLY");
+        ahead.iter().for_each(|device| assert_is_reset(device, &mut db));
+        db.run("ROLLBACK");
+
+        add(&mut db, 21..=25);
+        let (_standby, mut replica) = standby_of(&copy);
+        for db in [&mut db, &mut replica] {
+            ahead.iter().for_each(|device| assert_is_reset(device, db));
+            assert_carries_on(&before_copy, db);
+        }
+
+        let mut on_original = original.connect();
+        overtake(&mut on_original, &wal_position(&mut db));
+        assert_is_reset(&synced(&mut db), &mut on_original);
+        assert_is_reset(&synced(&mut replica), &mut on_original);
+    }
+}
+
+#[test]
+fn a_copy_of_a_stopped_server() {
+    assert_only_lost_cursors_are_reset(|original| copy_after_stop(original, "fast"));
+}
+
+#[test]
+fn a_copy_of_a_crashed_server() {
+    assert_only_lost_cursors_are_reset(|original| copy_after_stop(original, "immediate"));
+}
+
+#[test]
+fn a_copy_of_a_running_server() {
+    assert_only_lost_cursors_are_reset(base_backup);
+}
+
+#[test]
+fn a_copy_that_is_restarted_before_its_first_use() {
+    let (original, mut db) = books::cluster(&[]);
+    let before_copy = synced(&mut db);
+    let copy = base_backup(&original);
+    let (ahead, lost_position) = go_on(&original, &before_copy);
+    copy.boot(&[]);
+    overtake(&mut copy.connect(), &lost_position);
+    copy.pg_ctl(&["restart", "-m", "fast"]);
+    ahead.iter().for_each(|device| assert_is_reset(device, &mut copy.connect()));
+}
+
+#[test]
+fn a_write_that_is_rolled_back_still_records_the_run_for_standbys() {
+    let (original, mut db) = books::cluster(&[]);
+    let before_copy = synced(&mut db);
+    let copy = base_backup(&original);
+    let (ahead, lost_position) = go_on(&original, &before_copy);
+    copy.boot(&[]);
+    let mut db = copy.connect();
+    let (_standby, mut replica) = standby_of(&copy);
+    db.run("BEGIN; DELETE FROM books; ROLLBACK");
+    overtake(&mut db, &lost_position);
+    // A rollback flushes nothing.
+    db.run("SELECT pg_switch_wal()");
+    catch_up(&mut replica, &mut db);
+    ahead.iter().for_each(|device| assert_is_reset(device, &mut replica));
+}
+
+#[test]
+fn two_standbys_promoted_at_one_position_are_told_apart() {
+    let (primary, mut db) = books::cluster(&[]);
+    let [(_left, mut left), (_right, mut right)] = [standby_of(&primary), standby_of(&primary)];
+    let before_both = synced(&mut db);
+    db.wait_for("SELECT count(*) = 2 FROM pg_stat_replication WHERE state = 'streaming'");
+    primary.pg_ctl(&["stop", "-m", "fast"]);
+    promote(&mut left);
+    promote(&mut right);
+    let fork = "SELECT pg_read_file('pg_wal/00000002.history')";
+    assert_eq!(left.one(fork), right.one(fork));
+
+    add(&mut left, 6..=6);
+    let of_left = synced(&mut left);
+    add(&mut right, 11..=20);
+    write_wal_past(&mut right, &wal_position(&mut left));
+    assert_is_reset(&of_left, &mut right);
+    assert_carries_on(&before_both, &mut left);
+    assert_carries_on(&before_both, &mut right);
+}
+
+#[test]
+fn restarts_and_crashes_reset_nobody_whether_or_not_a_run_was_used() {
+    let (cluster, mut db) = books::cluster(&[]);
+    let mut devices = vec![synced(&mut db)];
+    let stops = [
+        &["fast"][..],
+        &["fast", "fast"],
+        &["immediate"],
+        &["fast", "immediate", "immediate"],
+        &["fast"],
+    ];
+    for (id, modes) in (6..).zip(stops) {
+        modes.iter().for_each(|mode| cluster.pg_ctl(&["restart", "-m", mode]));
+        let mut db = cluster.connect();
+        devices.iter().for_each(|device| assert_carries_on(device, &mut db));
+        add(&mut db, id..=id);
+        devices.push(synced(&mut db));
+    }
+}

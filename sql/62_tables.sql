@@ -1,0 +1,81 @@
+-- The view sync_tables.
+
+-- `name => 'value'` for each of these members of an object that is not at its default.
+CREATE FUNCTION syncfeed.named_arguments(given jsonb, names text[], defaults jsonb = '{}') RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT string_agg(format(', %s => %s', name, CASE jsonb_typeof(value)
+               WHEN 'boolean' THEN value::text
+               WHEN 'array' THEN quote_literal(syncfeed.names(value))
+               WHEN 'object' THEN quote_literal(format('%I.%I', value ->> 'schema', value ->> 'name'))
+               ELSE quote_literal(value #>> '{}') END), '' ORDER BY place)
+    FROM unnest(names) WITH ORDINALITY AS wanted (name, place), LATERAL (SELECT given -> name) AS member (value)
+    WHERE value <> 'null' AND value IS DISTINCT FROM defaults -> name
+$$;
+
+-- The CALLs that would set a table up as it is, one on each line.
+CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
+    WITH tracking (options) AS (
+        SELECT (config -> 'tracking') || jsonb_build_object(
+            'everyone', config #> '{tracking,owner}' = 'null',
+            -- A column stays excluded after it is dropped, but sync_track would not find it.
+            'exclude', syncfeed.in_column_order(tbl, syncfeed.names(config #> '{tracking,exclude}')))),
+    calls (place, name, arguments) AS (
+        SELECT 1, 'sync_track', syncfeed.named_arguments(
+            options, '{owner,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
+            '{"everyone": false, "feed": "default", "exclude": [], "skip_unchanged": false, "ignore": [], "notify": false, "numbers_as_text": false}')
+        FROM tracking
+        UNION ALL
+        SELECT 2, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
+        UNION ALL
+        SELECT 3, 'sync_track_unread', syncfeed.named_arguments(config -> 'unread', '{messages,peer,id,inbound,clamp}', '{"clamp": false}')
+        UNION ALL
+        SELECT 4, 'sync_track_time', syncfeed.named_arguments(config -> 'time', '{stamp}')
+        UNION ALL
+        SELECT 4 + place, 'sync_merge_rule', syncfeed.named_arguments(
+            rule || jsonb_build_object('max_skew', justify_hours((rule ->> 'max_skew_microseconds')::bigint * interval '1 microsecond')),
+            '{clock,columns,ties,max_skew}', '{"ties": "incoming", "max_skew": "00:01:00"}')
+        FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place))
+    SELECT string_agg(format('CALL %s%s(%L%s);', nullif(extnamespace::regnamespace::text, 'public') || '.', name, tbl, arguments), E'\n' ORDER BY place)
+    FROM calls, pg_extension WHERE extname = 'pg_syncfeed' AND arguments IS NOT NULL
+$$;
+
+-- A connection that still has the library of release 0.1.0 cannot tell.
+CREATE FUNCTION syncfeed.is_broken(tbl oid) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN syncfeed.is_refused(tbl);
+EXCEPTION WHEN undefined_function THEN
+    RETURN false;
+END $$;
+
+CREATE VIEW @extschema@.sync_tables WITH (security_barrier) AS
+SELECT syncfeed.label(relid) AS table_name,
+       relid::regclass AS tbl,
+       tracking.feed,
+       CASE WHEN (config -> 'ready')::boolean AND syncfeed.is_broken(relid) THEN 'broken'
+            WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false' THEN 'ready'
+            WHEN is_claimed THEN 'adopting' ELSE 'interrupted' END AS state,
+       tracking.owner, tracking.owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
+       tracking.soft_delete, tracking.skip_unchanged, tracking.ignore, tracking.notify, tracking.numbers_as_text,
+       nullif(config -> 'reads', 'null') - 'registered' AS reads,
+       nullif(config -> 'unread', 'null') AS unread,
+       config #>> '{time,stamp}' AS stamp,
+       (SELECT jsonb_agg(rule - 'max_skew_microseconds' || jsonb_build_object(
+                   'max_skew', justify_hours((rule ->> 'max_skew_microseconds')::bigint * interval '1 microsecond')))
+        FROM jsonb_array_elements(config -> 'rules') AS rule) AS merge_rules,
+       (SELECT count(*) FROM syncfeed.history WHERE history.relid = tracked.relid AND NOT is_reset) AS tombstones,
+       (SELECT sum(pg_relation_size(indexrelid))::bigint FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
+        WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
+       work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
+       syncfeed.definition(relid, config) AS definition
+FROM syncfeed.tracked
+CROSS JOIN LATERAL (
+    SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
+                              WHERE classid = 'pg_extension'::regclass AND objsubid = 1))) AS claim (is_claimed)
+LEFT JOIN (SELECT relid AS busy, phase, rows_done, rows_total, seconds_left FROM syncfeed.progress) AS work ON is_claimed AND busy = relid,
+jsonb_to_record(config -> 'tracking') AS tracking (
+    feed text, owner name, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
+    ignore name[], notify boolean, numbers_as_text boolean)
+WHERE has_any_column_privilege(relid, 'SELECT') OR relid IS NOT NULL AND pg_has_role('pg_monitor', 'USAGE');
+COMMENT ON VIEW @extschema@.sync_tables IS 'the tracked tables that the caller may read or monitor: their options, state and size';

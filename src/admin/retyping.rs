@@ -1,0 +1,86 @@
+//! The changes of a column's type that are known to leave every value's JSON as it was.
+
+use pg::alter::Using;
+use pg::json::BigNumbers;
+use pg::{Kind, Type};
+
+/// A type under any domain, and its modifier, if it has one.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Declared {
+    ty: Type,
+    modifier: Option<i32>,
+}
+
+/// A varchar's and a numeric's modifier count their header.
+const HEADER: i32 = 4;
+const MICROSECOND_DIGITS: i32 = 6;
+
+impl Declared {
+    /// `None` if the type has been dropped.
+    pub fn new(ty: u32, typmod: i32) -> Option<Self> {
+        Some(Self::of(Type::find(ty.into())?, typmod))
+    }
+
+    fn of(ty: Type, typmod: i32) -> Self {
+        let modifier = Some(ty.base_typmod(typmod)).filter(|&modifier| modifier >= 0);
+        Self { ty: ty.without_domain(), modifier }
+    }
+
+    pub fn ty(self) -> Type {
+        self.ty
+    }
+
+    fn element(self) -> Option<Self> {
+        let element = self.ty.element().filter(|_| !self.ty.is_vector())?;
+        Some(Self::of(element, self.modifier.unwrap_or(-1)))
+    }
+
+    /// For a number: whether it is sent as text, and how many decimals it has, if that is fixed.
+    fn as_number(self, numbers: BigNumbers) -> Option<(bool, Option<i32>)> {
+        let as_text = numbers == BigNumbers::AsText;
+        match self.ty.kind() {
+            Kind::Int2 | Kind::Int4 => Some((false, Some(0))),
+            Kind::Int8 => Some((as_text, Some(0))),
+            Kind::Numeric => Some((as_text, self.modifier.map(|it| (it - HEADER) & 0x7ff))),
+            _ => None,
+        }
+    }
+
+    /// Whether a cast to it keeps a text as it is, or else fails.
+    fn holds_text(self) -> bool {
+        (self.ty.is_stored_as_text() || self.ty.is_enum()) && !self.ty.has_cast_function(Type::JSON)
+    }
+
+    fn longest_text(self) -> i32 {
+        match self.ty.kind() {
+            Kind::Uuid => uuid::fmt::Hyphenated::LENGTH as i32,
+            _ => self.modifier.map_or(i32::MAX, |modifier| modifier - HEADER),
+        }
+    }
+}
+
+/// A cast that cannot keep a value must fail for it, rather than round it or cut it.
+pub fn keeps_json(old: Declared, new: Declared, using: Using, numbers: BigNumbers) -> bool {
+    if using == Using::Expression {
+        return false;
+    }
+    if let (Some(old), Some(new)) = (old.element(), new.element()) {
+        return keeps_json(old, new, using, numbers);
+    }
+    if let (Some(old), Some((as_text, decimals))) = (old.as_number(numbers), new.as_number(numbers))
+    {
+        return old.0 == as_text && (decimals.is_none() || decimals == old.1);
+    }
+    if (old.holds_text() || old.ty.kind() == Kind::Uuid) && new.holds_text() {
+        let steps = [(old.ty, new.ty), (old.ty, Type::TEXT), (Type::TEXT, new.ty)];
+        let runs_a_function = steps.into_iter().any(|(from, to)| from.has_cast_function(to));
+        return old.longest_text() <= new.longest_text() && !runs_a_function;
+    }
+    old.ty == new.ty && using == Using::Cast && keeps_precision(old, new)
+}
+
+fn keeps_precision(old: Declared, new: Declared) -> bool {
+    let is_timestamp = matches!(old.ty.kind(), Kind::Timestamp | Kind::Timestamptz);
+    let has_more_digits = |digits| digits >= old.modifier.unwrap_or(MICROSECOND_DIGITS);
+    old == new || new.modifier.is_none_or(|digits| is_timestamp && has_more_digits(digits))
+}

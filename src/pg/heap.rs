@@ -1,0 +1,72 @@
+//! Whatever can be large on Rust's heap asks first, through these functions, and gets an error if there
+//! is no room. `allocator` looks after the rest.
+
+use std::borrow::Cow;
+
+use crate::{allocator, error};
+
+/// The allocator's reserve covers many requests of this size.
+const SMALL: usize = 64 << 10;
+
+/// Raises if the allocator has spent its reserve.
+#[inline]
+pub(crate) fn require_reserve() {
+    if !allocator::has_reserve() {
+        error::out_of_memory(allocator::RESERVE_BYTES);
+    }
+}
+
+/// `Vec::reserve`, with an error if there is no room.
+pub fn reserve<T>(items: &mut Vec<T>, more: usize) {
+    if !allocator::try_reserve(items, more) {
+        allocator::release_reserve();
+        error::out_of_memory(items.len().saturating_add(more).saturating_mul(size_of::<T>()));
+    }
+}
+
+pub fn push<T>(items: &mut Vec<T>, item: T) {
+    require_reserve();
+    if items.len() == items.capacity() {
+        reserve(items, 1);
+    }
+    items.push(item);
+}
+
+pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let (items, mut all) = (items.into_iter(), Vec::new());
+    reserve(&mut all, items.size_hint().0);
+    items.for_each(|item| push(&mut all, item));
+    all
+}
+
+/// Raises unless this much can be had. It goes before a step that cannot ask for itself.
+#[inline]
+pub fn require_room(bytes: usize) {
+    if bytes > SMALL {
+        let mut trial = Vec::<u8>::new();
+        reserve(&mut trial, bytes);
+        std::hint::black_box(trial);
+    }
+}
+
+/// The same, before JSON of this length is parsed into a tree.
+pub fn require_room_to_parse(json: &[u8]) {
+    require_room(json.len() * 128);
+}
+
+/// `Cow::into_owned`, with an error if there is no room.
+pub fn owned(text: Cow<str>) -> String {
+    if let Cow::Borrowed(text) = text {
+        require_room(text.len());
+    }
+    text.into_owned()
+}
+
+/// `String::from_utf8_lossy`, with an error if there is no room.
+pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
+    std::str::from_utf8(bytes).map(Cow::Borrowed).unwrap_or_else(|_| {
+        // A replacement takes three bytes, in a string that grows by doubling.
+        require_room(bytes.len() * 6);
+        String::from_utf8_lossy(bytes)
+    })
+}
