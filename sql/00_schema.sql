@@ -81,10 +81,11 @@ CREATE TABLE syncfeed.progress (
     seconds_left int
 );
 
--- Names under which devices knew a table that has since been renamed or dropped.
+-- Names under which devices knew a table that has since been renamed or dropped, and how it was set up.
 CREATE TABLE syncfeed.former_names (
     schema_name name,
     table_name name,
+    config jsonb NOT NULL,
     PRIMARY KEY (schema_name, table_name)
 );
 
@@ -107,7 +108,7 @@ DECLARE
     names name[] := object_names FROM pg_identify_object_as_address('pg_class'::regclass, tbl, 0);
 BEGIN
     INSERT INTO syncfeed.former_names
-    SELECT schema_name, table_name FROM syncfeed.tracked WHERE relid = tbl AND (schema_name, table_name) <> (names[1], names[2])
+    SELECT schema_name, table_name, config FROM syncfeed.tracked WHERE relid = tbl AND (schema_name, table_name) <> (names[1], names[2])
     ON CONFLICT DO NOTHING;
     DELETE FROM syncfeed.former_names WHERE (schema_name, table_name) = (names[1], names[2]);
     DELETE FROM syncfeed.tracked WHERE relid = tbl OR (schema_name, table_name) = (names[1], names[2]);
@@ -122,7 +123,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
       AND threads.config #> '{unread,messages}' = jsonb_build_object('schema', gone.schema_name, 'name', gone.table_name);
     -- A table that was dropped leaves its name behind. One that is untracked takes its name along.
     INSERT INTO syncfeed.former_names
-    SELECT schema_name, table_name FROM syncfeed.tracked WHERE relid = tbl AND pg_table_is_visible(tbl) IS NULL
+    SELECT schema_name, table_name, config FROM syncfeed.tracked WHERE relid = tbl AND pg_table_is_visible(tbl) IS NULL
     ON CONFLICT DO NOTHING;
     DELETE FROM syncfeed.former_names WHERE syncfeed.table_oid(schema_name, table_name) = tbl;
     DELETE FROM syncfeed.tracked WHERE relid = tbl OR relid IS NULL;

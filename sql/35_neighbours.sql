@@ -38,6 +38,11 @@ BEGIN
             MESSAGE = format('%s, which may break its trigger %s', what, triggers),
             HINT = 'If a trigger copies whole rows, as with NEW.*, make it name its columns, or make the same change to the table that it copies to.';
     END IF;
+    IF change = 'gains' AND EXISTS (SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = tbl AND privilege_type = 'SELECT') THEN
+        RAISE WARNING USING
+            MESSAGE = format('%s, and has grants on single columns', what),
+            HINT = 'A role that reads the feed through such grants needs SELECT on sync_version and on each published column.';
+    END IF;
     IF change = 'gains' AND EXISTS (
         SELECT FROM pg_publication_rel WHERE prrelid IN (SELECT oid FROM syncfeed.members(tbl)) AND prattrs IS NULL
         UNION ALL SELECT FROM pg_publication_namespace WHERE pnnspid IN (SELECT relnamespace FROM syncfeed.members(tbl))

@@ -32,7 +32,7 @@ BEGIN
     THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "sync_version" of table "%s" cannot be adopted', syncfeed.label(tbl)),
-            HINT = 'Make it bigint NOT NULL DEFAULT 0, or rename it.';
+            HINT = 'Rename it if it is the application''s, and drop it if it was copied from a tracked table. Ours is bigint NOT NULL DEFAULT 0.';
     END IF;
 END $$;
 

@@ -70,7 +70,15 @@ BEGIN
     LOCK TABLE syncfeed.history IN SHARE UPDATE EXCLUSIVE MODE;
     PERFORM syncfeed.forget_user(user_id, feed);
 END $$;
-COMMENT ON PROCEDURE @extschema@.sync_forget_user IS 'removes what the extension keeps about a user, and resets that user''s devices';
+CREATE PROCEDURE @extschema@.sync_forget_user(user_uuid uuid, feed text = 'default') LANGUAGE sql AS $$
+    CALL @extschema@.sync_forget_user(user_uuid::pg_catalog.text, feed)
+$$;
+CREATE PROCEDURE @extschema@.sync_forget_user(user_number bigint, feed text = 'default') LANGUAGE sql AS $$
+    CALL @extschema@.sync_forget_user(user_number::pg_catalog.text, feed)
+$$;
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(text, text) IS 'removes what the extension keeps about a user';
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(uuid, text) IS 'removes what the extension keeps about a user';
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(bigint, text) IS 'removes what the extension keeps about a user';
 
 -- Emptying the history loses deletes that devices have yet to get.
 CREATE FUNCTION syncfeed.history_emptied() RETURNS trigger

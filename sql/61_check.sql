@@ -24,14 +24,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT json_build_array(syncfeed.label(relid), 'error', problem, hint)
         FROM syncfeed.tracked, syncfeed.subscription_fault(relid) WHERE EXISTS (SELECT FROM pg_subscription_rel) AND problem IS NOT NULL
         UNION ALL
-        SELECT json_build_array(syncfeed.label(oid), 'error', 'it is not tracked, but devices know another table by its name',
-                                'Run CALL sync_track() on it, or CALL sync_untrack() if devices should not get it.')
+        SELECT json_build_array(syncfeed.label(oid), 'error', 'it is not tracked, but a tracked table used to have its name',
+                                'Run CALL sync_untrack() if devices should not get it, or set it up as the other was: '
+                                || syncfeed.definition(oid, config))
         FROM syncfeed.former_names JOIN pg_class ON oid = syncfeed.table_oid(schema_name, table_name) WHERE relkind IN ('r', 'p')
         UNION ALL
         SELECT json_build_array(syncfeed.label(relid), 'error',
                                 format('role "%s" may read its sync_version but not its column "%s", so its calls fail', reader, column_name),
                                 'Grant SELECT on the column, or exclude it in CALL sync_track().')
         FROM syncfeed.tracked, syncfeed.ungranted_columns(relid, config)
+        UNION ALL
+        SELECT json_build_array(NULL, 'error',
+                                format('the owner columns of feed "%s" are of several kinds: %s', feed, string_agg(DISTINCT kind, ', ')),
+                                'Give them all one kind of user id. A call fails if its user_id does not fit one of them.')
+        FROM syncfeed.tracked, syncfeed.id_kind(relid, config #>> '{tracking,owner}') AS kind, LATERAL (SELECT config #>> '{tracking,feed}') AS of (feed)
+        GROUP BY feed HAVING count(DISTINCT kind) > 1
         UNION ALL
         SELECT json_build_array(NULL, 'error', format('event trigger "%s" is not enabled always, so DDL may go unnoticed', evtname),
                                 'Run ALTER EVENT TRIGGER ... ENABLE ALWAYS, and sync_resync() if tracked tables changed.')

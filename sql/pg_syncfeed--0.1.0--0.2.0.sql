@@ -19,10 +19,11 @@ EXCEPTION WHEN undefined_function THEN
         HINT = 'Connect again, and run ALTER EXTENSION pg_syncfeed UPDATE there.';
 END $$;
 
--- Names under which devices knew a table that has since been renamed or dropped.
+-- Names under which devices knew a table that has since been renamed or dropped, and how it was set up.
 CREATE TABLE syncfeed.former_names (
     schema_name name,
     table_name name,
+    config jsonb NOT NULL,
     PRIMARY KEY (schema_name, table_name)
 );
 
@@ -41,6 +42,9 @@ CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.for
 CREATE TRIGGER config_changed AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON syncfeed.former_names
     EXECUTE FUNCTION syncfeed.config_changed();
 ALTER TABLE syncfeed.former_names ENABLE REPLICA TRIGGER skip_replicated, ENABLE ALWAYS TRIGGER config_changed;
+CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.runs
+    FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
+ALTER TABLE syncfeed.runs ENABLE REPLICA TRIGGER skip_replicated;
 
 CREATE OR REPLACE FUNCTION syncfeed.store(tbl oid, new_config jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -49,7 +53,7 @@ DECLARE
     names name[] := object_names FROM pg_identify_object_as_address('pg_class'::regclass, tbl, 0);
 BEGIN
     INSERT INTO syncfeed.former_names
-    SELECT schema_name, table_name FROM syncfeed.tracked WHERE relid = tbl AND (schema_name, table_name) <> (names[1], names[2])
+    SELECT schema_name, table_name, config FROM syncfeed.tracked WHERE relid = tbl AND (schema_name, table_name) <> (names[1], names[2])
     ON CONFLICT DO NOTHING;
     DELETE FROM syncfeed.former_names WHERE (schema_name, table_name) = (names[1], names[2]);
     DELETE FROM syncfeed.tracked WHERE relid = tbl OR (schema_name, table_name) = (names[1], names[2]);
@@ -64,7 +68,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
       AND threads.config #> '{unread,messages}' = jsonb_build_object('schema', gone.schema_name, 'name', gone.table_name);
     -- A table that was dropped leaves its name behind. One that is untracked takes its name along.
     INSERT INTO syncfeed.former_names
-    SELECT schema_name, table_name FROM syncfeed.tracked WHERE relid = tbl AND pg_table_is_visible(tbl) IS NULL
+    SELECT schema_name, table_name, config FROM syncfeed.tracked WHERE relid = tbl AND pg_table_is_visible(tbl) IS NULL
     ON CONFLICT DO NOTHING;
     DELETE FROM syncfeed.former_names WHERE syncfeed.table_oid(schema_name, table_name) = tbl;
     DELETE FROM syncfeed.tracked WHERE relid = tbl OR relid IS NULL;
@@ -127,6 +131,11 @@ BEGIN
         RAISE WARNING USING
             MESSAGE = format('%s, which may break its trigger %s', what, triggers),
             HINT = 'If a trigger copies whole rows, as with NEW.*, make it name its columns, or make the same change to the table that it copies to.';
+    END IF;
+    IF change = 'gains' AND EXISTS (SELECT FROM pg_attribute, aclexplode(attacl) WHERE attrelid = tbl AND privilege_type = 'SELECT') THEN
+        RAISE WARNING USING
+            MESSAGE = format('%s, and has grants on single columns', what),
+            HINT = 'A role that reads the feed through such grants needs SELECT on sync_version and on each published column.';
     END IF;
     IF change = 'gains' AND EXISTS (
         SELECT FROM pg_publication_rel WHERE prrelid IN (SELECT oid FROM syncfeed.members(tbl)) AND prattrs IS NULL
@@ -273,7 +282,7 @@ BEGIN
     THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "sync_version" of table "%s" cannot be adopted', syncfeed.label(tbl)),
-            HINT = 'Make it bigint NOT NULL DEFAULT 0, or rename it.';
+            HINT = 'Rename it if it is the application''s, and drop it if it was copied from a tracked table. Ours is bigint NOT NULL DEFAULT 0.';
     END IF;
 END $$;
 
@@ -683,14 +692,21 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT json_build_array(syncfeed.label(relid), 'error', problem, hint)
         FROM syncfeed.tracked, syncfeed.subscription_fault(relid) WHERE EXISTS (SELECT FROM pg_subscription_rel) AND problem IS NOT NULL
         UNION ALL
-        SELECT json_build_array(syncfeed.label(oid), 'error', 'it is not tracked, but devices know another table by its name',
-                                'Run CALL sync_track() on it, or CALL sync_untrack() if devices should not get it.')
+        SELECT json_build_array(syncfeed.label(oid), 'error', 'it is not tracked, but a tracked table used to have its name',
+                                'Run CALL sync_untrack() if devices should not get it, or set it up as the other was: '
+                                || syncfeed.definition(oid, config))
         FROM syncfeed.former_names JOIN pg_class ON oid = syncfeed.table_oid(schema_name, table_name) WHERE relkind IN ('r', 'p')
         UNION ALL
         SELECT json_build_array(syncfeed.label(relid), 'error',
                                 format('role "%s" may read its sync_version but not its column "%s", so its calls fail', reader, column_name),
                                 'Grant SELECT on the column, or exclude it in CALL sync_track().')
         FROM syncfeed.tracked, syncfeed.ungranted_columns(relid, config)
+        UNION ALL
+        SELECT json_build_array(NULL, 'error',
+                                format('the owner columns of feed "%s" are of several kinds: %s', feed, string_agg(DISTINCT kind, ', ')),
+                                'Give them all one kind of user id. A call fails if its user_id does not fit one of them.')
+        FROM syncfeed.tracked, syncfeed.id_kind(relid, config #>> '{tracking,owner}') AS kind, LATERAL (SELECT config #>> '{tracking,feed}') AS of (feed)
+        GROUP BY feed HAVING count(DISTINCT kind) > 1
         UNION ALL
         SELECT json_build_array(NULL, 'error', format('event trigger "%s" is not enabled always, so DDL may go unnoticed', evtname),
                                 'Run ALTER EVENT TRIGGER ... ENABLE ALWAYS, and sync_resync() if tracked tables changed.')
@@ -807,7 +823,15 @@ BEGIN
         ) AS parts (id, part));
 END $$;
 
-COMMENT ON PROCEDURE @extschema@.sync_forget_user IS 'removes what the extension keeps about a user, and resets that user''s devices';
+CREATE PROCEDURE @extschema@.sync_forget_user(user_uuid uuid, feed text = 'default') LANGUAGE sql AS $$
+    CALL @extschema@.sync_forget_user(user_uuid::pg_catalog.text, feed)
+$$;
+CREATE PROCEDURE @extschema@.sync_forget_user(user_number bigint, feed text = 'default') LANGUAGE sql AS $$
+    CALL @extschema@.sync_forget_user(user_number::pg_catalog.text, feed)
+$$;
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(text, text) IS 'removes what the extension keeps about a user';
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(uuid, text) IS 'removes what the extension keeps about a user';
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(bigint, text) IS 'removes what the extension keeps about a user';
 CREATE TRIGGER history_emptied AFTER TRUNCATE ON syncfeed.history EXECUTE FUNCTION syncfeed.history_emptied();
 
 CREATE OR REPLACE VIEW @extschema@.sync_tables WITH (security_barrier) AS
@@ -849,27 +873,28 @@ GRANT EXECUTE ON FUNCTION syncfeed.record_run, syncfeed.is_refused, syncfeed.pru
     syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep, syncfeed.announce_backfill, syncfeed.history_emptied,
     syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
 
--- They may also have granted the new tables. The new procedure gets the privileges of sync_pull.
+-- They may also have granted the new tables. The new procedures get the privileges of sync_pull.
 DO $$
 DECLARE
     model regprocedure := $name$@extschema@.sync_pull(text, text, int, regclass[], text)$name$;
-    added regprocedure := $name$@extschema@.sync_forget_user(text, text)$name$;
+    added oid[] := ARRAY(SELECT oid FROM pg_proc WHERE proname = 'sync_forget_user'
+                         AND pronamespace = $name$@extschema@$name$::regnamespace
+                         AND oid IN (SELECT objid FROM pg_depend WHERE deptype = 'e'));
     statement text;
 BEGIN
     FOR statement IN
         WITH grants AS (
             SELECT oid, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS grantee, is_grantable
-            FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner))) WHERE oid IN (model, added) AND grantee <> proowner)
+            FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner))) WHERE oid = ANY (added || model::oid) AND grantee <> proowner)
         SELECT format('REVOKE ALL ON %s FROM %s', oid::regclass, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
         FROM pg_class, aclexplode(relacl)
         WHERE oid = ANY ('{syncfeed.former_names,syncfeed.runs,syncfeed.runs_since_recovery}'::regclass[]) AND grantee <> relowner
         UNION ALL
-        SELECT format('REVOKE ALL ON PROCEDURE %s FROM %s', added, grantee)
-        FROM grants WHERE oid = added AND grantee NOT IN (SELECT grantee FROM grants WHERE oid = model)
+        SELECT format('REVOKE ALL ON PROCEDURE %s FROM %s', oid::regprocedure, grantee)
+        FROM grants WHERE oid <> model AND grantee NOT IN (SELECT grantee FROM grants WHERE oid = model)
         UNION ALL
-        SELECT format('GRANT EXECUTE ON PROCEDURE %s TO %s %s', added, grantee, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
-        FROM (SELECT grantee, is_grantable FROM grants WHERE oid = model
-              EXCEPT SELECT grantee, is_grantable FROM grants WHERE oid = added) AS missing
+        SELECT format('GRANT EXECUTE ON PROCEDURE %s TO %s %s', new::regprocedure, grantee, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+        FROM (SELECT new, grantee, is_grantable FROM grants, unnest(added) AS new WHERE oid = model EXCEPT TABLE grants) AS missing
     LOOP
         EXECUTE statement;
     END LOOP;

@@ -195,10 +195,11 @@ fn warn(message: String, hint: &str) {
 }
 
 pub fn warn_of_swap(table: &str) {
-    let message = format!("table \"{table}\" is not tracked, but devices know another by its name");
+    let message =
+        format!("table \"{table}\" is not tracked, but a tracked table used to have its name");
     warn(
         message,
-        "Run CALL sync_track() on it, or CALL sync_untrack() if devices should not get it.",
+        "sync_check() gives the CALLs that set the other up. If devices should not get this one, run CALL sync_untrack() on it.",
     );
 }
 
@@ -207,6 +208,6 @@ pub fn warn_of_publication(table: &str, column: &str) {
         format!("column \"{column}\" of table \"{table}\" was private, and now goes to devices");
     warn(
         message,
-        "sync_track replaces all options. To keep the column private, call it again with exclude or columns.",
+        "sync_track keeps no earlier option. To keep the column private, call it again with exclude or columns.",
     );
 }

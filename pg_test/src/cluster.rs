@@ -229,6 +229,11 @@ impl Drop for Cluster {
         let log = self.log();
         if std::thread::panicking() {
             let lines: Vec<&str> = log.lines().collect();
+            // A failed assertion is followed by a long backtrace.
+            lines
+                .iter()
+                .filter(|line| line.starts_with("TRAP"))
+                .for_each(|line| println!("{line}"));
             println!(
                 "--- end of the server log\n{}",
                 lines[lines.len().saturating_sub(15)..].join("\n")

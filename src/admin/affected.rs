@@ -61,7 +61,7 @@ pub fn warn_of_swaps(registry: &Registry, command: &Command) {
             name_at(&catalogs.after).filter(|new| Some(new) != name_at(&catalogs.before).as_ref());
         let Some((schema, name)) = new_name else { continue };
         let name = Name { schema: names::of_schema(schema), name };
-        if registry.former_names.contains(&name) {
+        if registry.former_names.contains_key(&name) {
             error::warn_of_swap(&name.to_string());
         }
     }

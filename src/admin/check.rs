@@ -4,6 +4,7 @@ use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Val
 use pg::{Privilege, access, catalog, heap, row_security, session};
 
 use crate::caller::rights;
+use crate::history::Runs;
 use crate::model::{Audience, fires_after_stamp};
 use crate::model::{Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table};
 
@@ -31,6 +32,8 @@ impl Report<'_> {
 pub fn check(call: &Call) -> Reply<'_> {
     let report = &mut Report { result: call.result_set(), memory: call.memory(), table: None };
     let registry = Registry::current();
+    // This gives an operator a call that records the server's run, whatever the feeds are.
+    Runs::current(&registry);
     for entry in registry.entries() {
         session::check_interrupts();
         report.table = Some(entry.label.clone());
@@ -73,7 +76,10 @@ fn lacks_access_set_up(table: &Table) -> bool {
         Audience::Everyone => row_security::policies_pass_all(&relation),
         Audience::Owners(_) => has_identity(&Registry::current()),
     };
-    rights::may_read(table) && row_security::is_subject_to_policies(table.oid()) && !is_set_up()
+    if !rights::may_read(table) {
+        return rights::missing_column(table).is_some();
+    }
+    row_security::is_subject_to_policies(table.oid()) && !is_set_up()
 }
 
 fn check_table(report: &mut Report, table: &Table) {
@@ -169,7 +175,8 @@ fn check_access(report: &mut Report, registry: &Registry, entry: &Entry) {
             report.error("it goes to everyone, but no policy lets every row through", hint);
         }
     } else if !has_identity(registry) {
-        let problem = "it has row-level security, and there is no identity function";
+        let problem =
+            "it has row-level security, and there is no identity function, or it was renamed";
         report.error(problem, "Run CALL sync_set_identity().");
     }
 }

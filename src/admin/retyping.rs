@@ -13,6 +13,7 @@ pub struct Declared {
 
 /// A varchar's and a numeric's modifier count their header.
 const HEADER: i32 = 4;
+const LONGEST_LABEL: i32 = pgrx::pg_sys::NAMEDATALEN as i32 - 1;
 const MICROSECOND_DIGITS: i32 = 6;
 
 impl Declared {
@@ -54,6 +55,7 @@ impl Declared {
     fn longest_text(self) -> i32 {
         match self.ty.kind() {
             Kind::Uuid => uuid::fmt::Hyphenated::LENGTH as i32,
+            _ if self.ty.is_enum() => LONGEST_LABEL,
             _ => self.modifier.map_or(i32::MAX, |modifier| modifier - HEADER),
         }
     }
@@ -74,7 +76,8 @@ pub fn keeps_json(old: Declared, new: Declared, using: Using, numbers: BigNumber
     if (old.holds_text() || old.ty.kind() == Kind::Uuid) && new.holds_text() {
         let steps = [(old.ty, new.ty), (old.ty, Type::TEXT), (Type::TEXT, new.ty)];
         let runs_a_function = steps.into_iter().any(|(from, to)| from.has_cast_function(to));
-        return old.longest_text() <= new.longest_text() && !runs_a_function;
+        // An enum cuts no text: it refuses one that is none of its labels.
+        return (new.ty.is_enum() || old.longest_text() <= new.longest_text()) && !runs_a_function;
     }
     old.ty == new.ty && using == Using::Cast && keeps_precision(old, new)
 }

@@ -10,7 +10,7 @@ use pg::{
 use crate::caller::rights;
 use crate::error;
 use crate::history::resets::{self, Event};
-use crate::model::{Config, Entry, Layout, Name, Registry, stored};
+use crate::model::{Config, Entry, Layout, Name, Registry, Roles, stored};
 
 const MOST_TABLES_IN_A_FEED: usize = 1000;
 
@@ -57,16 +57,23 @@ pub fn save(call: &Call) -> Reply<'_> {
     require_acceptable(&registry, &relation, old_config, &new);
     let layout = Layout::required(&relation, &new);
     write(&registry, &new);
-    let was_private = |column: &&Column| old.is_some_and(|old| !old.roles.publishes(&column.name));
-    let has_new_options = old_config.is_some_and(|old| old.tracking != new.config.tracking);
-    for column in layout.published.iter().filter(was_private).filter(|_| has_new_options) {
-        error::warn_of_publication(&new.label, &column.name);
-    }
+    warn_of_publications(&registry, &new, &layout);
     match old.filter(|old| old.config.ready) {
         Some(old) => resets::after(&registry, &new, new_options(old, &new, &layout).as_slice()),
         None => resets::on_adoption(&registry, &new),
     }
     Reply::NULL
+}
+
+/// Names the columns that the table's last options kept private, or those of the table whose name it took.
+fn warn_of_publications(registry: &Registry, new: &Entry, layout: &Layout) {
+    let namesake = || stored::decode(registry.former_names.get(&new.name)?).ok();
+    let last = registry.entry(new.oid).map(|old| old.config.clone()).or_else(namesake);
+    let Some(mut last) = last.filter(|last| last.tracking != new.config.tracking) else { return };
+    let roles = Roles::of(&mut last);
+    for column in layout.published.iter().filter(|column| !roles.publishes(&column.name)) {
+        error::warn_of_publication(&new.label, &column.name);
+    }
 }
 
 /// The procedures check their arguments, but a table's owner can call `save` without them.

@@ -20,14 +20,11 @@ pub fn may_read(table: &Table) -> bool {
 }
 
 /// A grant on `sync_version` has no use but the feed. So a role that has it, and lacks another
-/// column, such as a new one, is told so. Its devices would otherwise hear no more of the table.
-pub fn require_all_columns_or_none(table: &Table) {
+/// column, such as a new one, must be told so. Its devices would otherwise hear no more of the table.
+pub fn missing_column(table: &Table) -> Option<&Column> {
     let is_granted = |column| may(table, Privilege::Select, [column]);
-    if is_granted(&table.layout.version)
-        && let Some(column) = columns_read(table).find(|&column| !is_granted(column))
-    {
-        error::column_not_granted(table.name(), &column.name);
-    }
+    let is_a_reader = is_granted(&table.layout.version);
+    columns_read(table).find(|&column| is_a_reader && !is_granted(column))
 }
 
 /// It takes no lock, so that a role with no rights cannot hold a table up.

@@ -73,14 +73,15 @@ pub fn named_tables(call: &Call, position: usize) -> Option<Vec<Oid>> {
 
 /// A table that the caller may not read is left out, unless it was named.
 fn readable_tables(registry: &Registry, feed: &str, named: Option<&[Oid]>) -> Vec<Rc<Table>> {
-    let may_know = |entry: &Entry| access::has_on_table(Privilege::Select, entry.oid);
-    let open = |entry: &Rc<Entry>| match Table::try_open(entry.oid)? {
-        Ok(table) if rights::may_read(&table) => Some(table),
-        Err(fault) if may_know(entry) => fault.raise(&entry.label),
-        unreadable => {
-            unreadable.iter().for_each(|table| rights::require_all_columns_or_none(table));
-            named.map(|_| error::may_not_read(&entry.label))
+    let open = |entry: &Rc<Entry>| match &Table::try_open(entry.oid)? {
+        Ok(table) if rights::may_read(table) => Some(Rc::clone(table)),
+        Ok(table) if let Some(column) = rights::missing_column(table) => {
+            error::column_not_granted(table.name(), &column.name)
         }
+        Err(fault) if access::has_on_table(Privilege::Select, entry.oid) => {
+            fault.raise(&entry.label)
+        }
+        _ => named.map(|_| error::may_not_read(&entry.label)),
     };
     let Some(named) = named else {
         if registry.feed(feed).is_empty() {

@@ -37,11 +37,11 @@ fn suits(column: &Column, role: ColumnRole) -> bool {
 fn find(columns: &[Column], name: &str, role: ColumnRole) -> Result<Column, Fault> {
     let problem = match columns.iter().find(|column| column.name == name) {
         Some(column) if suits(column, role) => return Ok(column.clone()),
-        Some(_) => format!("column \"{name}\" is not of a kind that fits its part"),
+        Some(_) => format!("column \"{name}\" has a type that tracking cannot use"),
         None => format!("column \"{}\" is missing", clip(name)),
     };
     let hint =
-        "Put the column back as it was, or run CALL sync_untrack() and register the table again.";
+        "Keep the column as it was, or run CALL sync_untrack() and register the table again.";
     Err(Fault::new(problem, hint))
 }
 

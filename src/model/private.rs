@@ -24,7 +24,7 @@ impl PrivateTable {
         &[INT8OID, INT8OID, INT8OID, TIMESTAMPTZOID, OIDOID, BOOLOID, TEXTOID, TEXTOID, TEXTOID],
     );
     // The catalog of release 0.1.0 has none of the rest.
-    pub const FORMER_NAMES: Self = Self::logged("former_names", &[NAMEOID, NAMEOID]);
+    pub const FORMER_NAMES: Self = Self::logged("former_names", &[NAMEOID, NAMEOID, JSONBOID]);
     pub const RUNS: Self = Self::logged("runs", &[INT8OID; 5]);
     pub const RUNS_SINCE_RECOVERY: Self =
         Self { is_logged: false, ..Self::logged("runs_since_recovery", &[INT8OID]) };

@@ -1,6 +1,6 @@
 //! This backend's copy of the configuration. It is read below the executor, so no role needs a grant.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use pg::json::BigNumbers;
@@ -53,8 +53,8 @@ pub struct Registry {
     /// Differs after a restore, a copy of the database, `pg_upgrade` and `sync_resync()`.
     pub database_id: i64,
     pub secret: Vec<u8>,
-    /// Names that tracked tables had, and that none has now.
-    pub former_names: BTreeSet<Name>,
+    /// Names that tracked tables had, and that none has now, each with its last stored configuration.
+    pub former_names: BTreeMap<Name, String>,
     pub history: Oid,
     /// `None` until the catalog of release 0.1.0 is updated.
     pub runs: Option<Oid>,
@@ -92,7 +92,9 @@ impl Registry {
                 .map(|table| registry.open(table));
         if PrivateTable::FORMER_NAMES.find().is_some() {
             let names = registry.open(PrivateTable::FORMER_NAMES);
-            registry.former_names.extend(names.read_present_rows(|row| name_in(&row)));
+            registry
+                .former_names
+                .extend(names.read_present_rows(|row| (name_in(&row), text(&row, 2))));
         }
         registry.extension_owner = tracked.owner();
         registry.identity = identity.find_in_rows(|row| Some(name_in(&row)));

@@ -225,6 +225,7 @@ unsafe fn create_index(sql: *const c_char) {
         let mut planned = pg_sys::PlannedStmt {
             type_: NodeTag::T_PlannedStmt,
             commandType: pg_sys::CmdType::CMD_UTILITY,
+            canSetTag: true,
             utilityStmt: match parsed[..] {
                 [only] if (*only.stmt).type_ == NodeTag::T_IndexStmt => only.stmt,
                 _ => error::internal("the index worker was given another statement"),

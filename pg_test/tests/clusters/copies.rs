@@ -148,3 +148,13 @@ fn restarts_and_crashes_reset_nobody_whether_or_not_a_run_was_used() {
         devices.push(synced(&mut db));
     }
 }
+
+#[test]
+fn a_check_between_a_crash_and_a_restart_saves_devices_a_reset() {
+    let (cluster, mut db) = books::cluster(&[]);
+    let device = synced(&mut db);
+    cluster.pg_ctl(&["restart", "-m", "immediate"]);
+    cluster.connect().run("SELECT sync_check()");
+    cluster.pg_ctl(&["restart", "-m", "fast"]);
+    assert_carries_on(&device, &mut cluster.connect());
+}

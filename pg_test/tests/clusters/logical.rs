@@ -124,7 +124,9 @@ fn a_publication_of_all_tables_leaves_each_side_its_own_tracking() {
     add(&mut pair.publisher, 1..=9);
     pair.publisher.run("DELETE FROM books WHERE id > 5");
     let mut device = synced(&mut pair.subscriber);
+    let runs = pair.subscriber.rows("TABLE syncfeed.runs");
     pair.subscribe("ALL TABLES");
+    assert_eq!(pair.subscriber.rows("TABLE syncfeed.runs"), runs);
     assert_eq!(
         device.sync_ops(&mut pair.subscriber),
         (1..=5).map(|id| format!("upsert books {id}")).collect::<Vec<_>>()

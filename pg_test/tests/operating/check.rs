@@ -89,3 +89,11 @@ fn a_cursor_can_be_described() {
     db.run("SELECT sync_resync()");
     assert!(db.one(&describe).starts_with("foreign|"));
 }
+
+#[test]
+fn an_owner_that_was_given_another_kind_than_its_feeds_is_found() {
+    let (_cluster, mut db, _) = books("");
+    db.run("CREATE TABLE notes (id int PRIMARY KEY, u text); CALL sync_track('notes', 'u'); ALTER TABLE notes ALTER u TYPE uuid USING u::uuid");
+    let problem = r#"the owner columns of feed "default" are of several kinds: text, uuid"#;
+    assert_eq!(db.one("SELECT problem FROM sync_check()"), problem);
+}

@@ -29,6 +29,8 @@ fn the_id_is_read_as_the_owner_column_reads_it() {
         "CREATE TABLE t (id int PRIMARY KEY, u uuid); CALL sync_track('t', 'u'); INSERT INTO t VALUES (1, '{id}'); DELETE FROM t; CREATE ROLE app"
     )]);
     db.refuses("CALL sync_forget_user('alice')", "22P02");
+    db.refuses("CALL sync_forget_user(7)", "22P02");
+    db.run("CALL sync_forget_user(user_uuid => gen_random_uuid())");
     db.refuses("CALL sync_forget_user(NULL)", "22004");
     db.refuses(&format!("CALL sync_forget_user('{id}', 'Default')"), "55000");
     db.refuses(&format!("SET ROLE app; CALL sync_forget_user('{id}')"), "42501");

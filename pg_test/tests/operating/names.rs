@@ -2,7 +2,7 @@
 
 use syncfeed_tests::*;
 
-const SWAPPED: &str = "table \"books\" is not tracked, but devices know another by its name";
+const SWAPPED: &str = "table \"books\" is not tracked, but a tracked table used to have its name";
 const FINDINGS: &str = "SELECT table_name, severity FROM sync_check()";
 
 #[test]
@@ -69,4 +69,15 @@ fn two_tables_of_a_feed_never_share_a_name() {
     db.run(r#"ALTER TABLE "a.b" RENAME TO c"#);
     assert_eq!(Device::new("x").sync_ops(&mut db), ["reset a.b", "reset c"]);
     db.refuses(r#"ALTER TABLE c RENAME TO "a.b""#, "42P07");
+}
+
+#[test]
+fn a_swap_does_not_publish_a_private_column_in_silence() {
+    let (_cluster, mut db, _) = books(", exclude => '{page}'");
+    db.run("CREATE TABLE fresh (LIKE books INCLUDING ALL); DROP TABLE books; ALTER TABLE fresh RENAME TO books");
+    assert!(db.one("SELECT hint FROM sync_check()").contains("exclude => '{page}'"));
+    let warnings = db.warnings("CALL sync_track('books', 'user_id')");
+    assert!(
+        warnings.iter().any(|it| it.starts_with(r#"column "page" of table "books" was private"#))
+    );
 }

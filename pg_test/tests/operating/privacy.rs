@@ -61,10 +61,14 @@ fn a_column_that_a_reader_lacks_is_an_error_that_names_it() {
     db.run("ALTER TABLE books ADD rating int; UPDATE books SET title = 'new' WHERE id = 1");
     let error = app.refuses("SELECT sync_pull('alice')", "42501");
     assert_eq!(error.message(), r#"permission denied for column "rating" of table "books""#);
+    assert_eq!(app.one("SELECT state FROM sync_tables WHERE table_name = 'books'"), "broken");
     assert!(db.one("SELECT problem FROM sync_check()").contains(r#"role "app""#));
 
     db.run("GRANT SELECT (rating) ON books TO app");
     assert_eq!(alice.sync_ops(&mut app), ["upsert books 1"]);
+    assert!(
+        db.warnings("CALL sync_track_time('books')")[0].ends_with("has grants on single columns")
+    );
     db.run("REVOKE SELECT (sync_version) ON books FROM app");
     assert_eq!(Device::new("alice").sync_ops(&mut app), ["reset tags"]);
     assert_eq!(db.rows("SELECT * FROM sync_check()"), NOTHING);
