@@ -9,20 +9,19 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     FROM syncfeed.names(options -> 'key') AS key, array_remove(ARRAY[options ->> 'owner', 'sync_version'], NULL) AS front
 $$;
 
--- Every write overwrites sync_version, and sync_untrack drops it. So one that the table already has
--- must be meant for us: it comes with the sync index, or has never been anything but 0.
+-- Every write overwrites sync_version. So one that the table already has must be meant for us: its
+-- default is 0, and it holds nothing else unless it comes with the sync index.
 CREATE FUNCTION syncfeed.require_version_column_free(tbl regclass, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    is_in_use boolean;
+    is_in_use boolean := EXISTS (
+        SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+        WHERE adrelid = tbl AND attname = 'sync_version' AND pg_get_expr(adbin, adrelid) !~ '^[('']*0[)'']*(::\w+)?$');
 BEGIN
-    IF syncfeed.column_type(tbl, 'sync_version') IS NULL OR syncfeed.our_indexes(tbl, 'sync_idx') <> '{}' THEN
+    IF syncfeed.column_type(tbl, 'sync_version') IS NULL THEN
         RETURN;
-    END IF;
-    IF syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options)) IS NULL THEN
-        is_in_use := syncfeed.has_row_where(tbl, 'sync_version <> 0') OR EXISTS (
-            SELECT FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
-            WHERE adrelid = tbl AND attname = 'sync_version' AND pg_get_expr(adbin, adrelid) !~ '^[('']*0[)'']*(::\w+)?$');
+    ELSIF NOT is_in_use AND syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options)) IS NULL THEN
+        is_in_use := syncfeed.has_row_where(tbl, 'sync_version <> 0');
     END IF;
     IF is_in_use THEN
         RAISE duplicate_column USING
@@ -32,7 +31,7 @@ BEGIN
     END IF;
     RAISE WARNING USING
         MESSAGE = format('column "sync_version" of table "%s" is adopted, so each write overwrites it', syncfeed.label(tbl)),
-        HINT = 'If the application uses it for something else, run CALL sync_untrack(), and add it again under another name.';
+        HINT = 'If the application uses it for something else, run CALL sync_untrack(), which leaves it, and rename it.';
 END $$;
 
 CREATE FUNCTION syncfeed.require_subscribable(tbl regclass) RETURNS void
@@ -67,6 +66,8 @@ BEGIN
     IF syncfeed.column_type(tbl, 'sync_version') IS NULL THEN
         PERFORM syncfeed.add_column(tbl, 'sync_version', 'bigint NOT NULL DEFAULT 0');
         patch := patch || jsonb_build_object('stamped_in', syncfeed.database_id());
+    ELSIF NOT syncfeed.has_traces(tbl) THEN
+        patch := patch || '{"version_adopted": true}';
     END IF;
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
     PERFORM syncfeed.save(tbl, patch);
@@ -131,12 +132,14 @@ $$;
 
 CREATE FUNCTION syncfeed.remove_tracking(tbl regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    was_adopted boolean := coalesce(syncfeed.config(tbl) ? 'version_adopted', false);
 BEGIN
     PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx'));
     PERFORM syncfeed.forget(tbl);
     PERFORM syncfeed.drop_trigger(tbl, 'zzz_syncfeed_stamp'), syncfeed.drop_trigger(tbl, 'zzz_syncfeed_after');
     PERFORM syncfeed.drop_trigger(leaf, 'zzz_syncfeed_truncate') FROM unnest(syncfeed.leaves(tbl)) AS leaf;
-    IF EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = 'sync_version' AND attinhcount = 0) THEN
+    IF NOT was_adopted AND EXISTS (SELECT FROM pg_attribute WHERE attrelid = tbl AND attname = 'sync_version' AND attinhcount = 0) THEN
         PERFORM syncfeed.run_ddl(format('ALTER TABLE %s DROP COLUMN sync_version', tbl));
         PERFORM syncfeed.warn_of_other_columns(tbl, 'loses', 'sync_version');
     END IF;

@@ -88,6 +88,7 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER history_emptied AFTER TRUNCATE ON syncfeed.history EXECUTE FUNCTION syncfeed.history_emptied();
+ALTER TABLE syncfeed.history ENABLE ALWAYS TRIGGER history_emptied;
 
 CREATE FUNCTION @extschema@.sync_resync(tbl regclass = NULL, user_id text = NULL) RETURNS int
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_resync';

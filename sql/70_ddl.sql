@@ -50,7 +50,7 @@ BEGIN
             SELECT 'fields ' || types.oid, string_agg(format('%I %s', attname, atttypid), ',' ORDER BY attnum)
             FROM types JOIN pg_type USING (oid) JOIN pg_attribute ON attrelid = typrelid AND attnum > 0 GROUP BY types.oid
             UNION ALL
-            SELECT 'cast ' || types.oid, concat(prosrc, prosqlbody)
+            SELECT 'cast ' || types.oid, concat(prosrc, prosqlbody, proconfig)
             FROM types JOIN pg_type USING (oid)
             LEFT JOIN pg_cast ON castsource = types.oid AND casttarget = 'json'::regtype LEFT JOIN pg_proc ON pg_proc.oid = castfunc
             WHERE typtype NOT IN ('c', 'd') AND typcategory <> 'A'

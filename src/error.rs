@@ -67,6 +67,8 @@ errors! {
         "Change it only through the sync_ procedures. If a later version of pg_syncfeed wrote it, install that version and connect again.";
     column_in_use(table: &str, column: &str, cure: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
         "cannot drop column \"{column}\" of table \"{table}\" because pg_syncfeed needs it", "Run CALL {cure} first.";
+    checks_pending(table: &str): ERRCODE_OBJECT_IN_USE,
+        "table \"{table}\" cannot be backfilled while it has pending trigger events", "Run SET CONSTRAINTS ALL IMMEDIATE first, or commit.";
     must_stay_logged(table: &str): ERRCODE_WRONG_OBJECT_TYPE,
         "tracked table \"{table}\" must stay permanent, with no unlogged or foreign partition", "Run CALL sync_untrack() first.";
 

@@ -33,7 +33,7 @@ pub fn tracked_tables(registry: &Registry, command: &Command) -> Vec<Oid> {
 
     let tracked = |&relation| Some(registry.containing(relation)?.oid);
     let mut tables: Vec<Oid> = touched.union(&holders).filter_map(tracked).collect();
-    if let Some(schema) = &command.statement.renamed_schema {
+    if let Some((schema, _)) = &command.statement.renamed_schema {
         tables.extend(entries().filter(|it| it.name.schema == *schema).map(|it| it.oid));
     }
     tables.sort_by_key(|table| table.to_u32());
@@ -53,6 +53,16 @@ pub fn require_private_tables_intact(command: &Command) {
 pub fn warn_of_swaps(registry: &Registry, command: &Command) {
     if registry.former_names.is_empty() {
         return;
+    }
+    if let Some((_, schema)) = &command.statement.renamed_schema {
+        let is_taken = |name: &&Name| {
+            name.schema == *schema && catalog::find_table(schema, &name.name).is_some()
+        };
+        registry
+            .former_names
+            .keys()
+            .filter(is_taken)
+            .for_each(|name| error::warn_of_swap(&name.to_string()));
     }
     let catalogs = Catalogs::around(command);
     for &table in command.touched.iter().flatten() {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use pg::backfill::{self, Stretch};
-use pg::{Call, Lock, Relation, Reply, Row, Value, heap, literal, session, time};
+use pg::{Call, Lock, Relation, Reply, Row, Value, deferred, heap, literal, session, time};
 
 use super::store::owned_table;
 use crate::error;
@@ -18,6 +18,10 @@ pub fn backfill(call: &Call) -> Reply<'_> {
     let entry = registry.containing(leaf.oid()).unwrap_or_else(|| error::not_tracked(&leaf.name()));
     let layout = Layout::required(&leaf, entry);
     let Some(stamp) = &layout.stamp else { error::bad_config(&entry.label, "it has no stamp") };
+    // A deferred check passes over a row version that has been replaced.
+    if deferred::is_pending_on(leaf.oid()) {
+        error::checks_pending(&entry.label);
+    }
     let names = call.elements(1, "sources").into_iter().flatten().map(literal::print);
     let column = |name: Cow<str>| layout.column(&name).unwrap_or_else(|it| it.raise(&entry.label));
     let sources = heap::collect(names.map(column));

@@ -59,15 +59,13 @@ pub fn check(call: &Call) -> Reply<'_> {
 }
 
 /// `syncfeed.is_refused(tbl)`: whether the feed refuses the table to the caller, whoever the user is.
-/// It neither waits for a lock on the table nor keeps one, so that `sync_tables` answers during a migration.
+/// It neither waits for a lock nor keeps one, so that `sync_tables` answers during a migration.
 pub fn is_refused(call: &Call) -> Reply<'_> {
     let oid = call.required(0, "tbl").as_oid();
     let is_refused = |table: &Table| !table.faults.is_empty() || lacks_access_set_up(table);
-    let verdict = session::without_trace(|| {
-        let table = pg::try_lock(oid, Lock::Read).then(|| Table::try_open(oid)).flatten();
-        table.is_some_and(|table| table.as_deref().map_or(true, is_refused))
-    });
-    call.reply(Value::bool(verdict))
+    let verdict =
+        || Table::try_open(oid).is_some_and(|table| table.as_deref().map_or(true, is_refused));
+    call.reply(Value::bool(session::without_waiting(verdict).unwrap_or(false)))
 }
 
 fn lacks_access_set_up(table: &Table) -> bool {

@@ -67,7 +67,7 @@ impl Difference<'_> {
         }
         // Only whether it is NULL or true counts, and no cast changes that.
         let is_computed =
-            self.is_recomputed(old, new) || self.using(name) == Some(Using::Expression);
+            self.is_recomputed(old, new) || self.using(name) == Some(&Using::Expression);
         (roles.has(name, &[SoftDelete]) && is_computed).then_some("recomputed")
     }
 
@@ -92,12 +92,12 @@ impl Difference<'_> {
     }
 
     /// `None` if no clause retypes the column.
-    fn using(&self, name: &str) -> Option<Using> {
+    fn using(&self, name: &str) -> Option<&Using> {
         let usings = self.clauses.iter().filter_map(|clause| match clause {
-            Clause::Retype { column, using } if column == name => Some(*using),
+            Clause::Retype { column, using } if column == name => Some(using),
             _ => None,
         });
-        usings.reduce(|_, _| Using::Expression)
+        usings.reduce(|_, _| &Using::Expression)
     }
 
     /// The same expression gives other values once a function in it has been replaced.
@@ -113,9 +113,7 @@ impl Difference<'_> {
         };
         let Some((from, to)) = old.declared().zip(new.declared()) else { return false };
         let has_same_bytes = !self.was_any_rewritten() && old.expression.is_none();
-        let (using, numbers) =
-            (if has_same_bytes { Using::Cast } else { using }, self.entry.numbers());
-        has_same_bytes && from.ty() == to.ty() || keeps_json(from, to, using, numbers)
+        has_same_bytes && from.ty() == to.ty() || keeps_json(from, to, using, self.entry.numbers())
     }
 
     /// Whether a new column has a value in any row. Only a rewrite can make the search a long one.

@@ -9,7 +9,7 @@ use std::cell::Cell;
 
 use pg::alter::{Clause, Statement};
 use pg::ddl::{self, Command};
-use pg::{Call, Lock, Oid, Relation, Reply, Row, Value, access, session};
+use pg::{Call, Lock, Oid, Relation, Reply, Row, Snapshot, Value, access, session};
 
 use super::affected::{self, Catalogs};
 use super::difference::Difference;
@@ -77,7 +77,9 @@ fn follow(registry: &Registry, change: &Difference) {
     if events.iter().any(came_unstamped) || change.has_new_values(VERSION_COLUMN) {
         distrust_stamps(registry, change, &mut config);
     }
-    if !before.is_unique(&entry.config.tracking.key) && after.is_unique(&config.tracking.key) {
+    let is_unique_again =
+        !before.is_unique(&entry.config.tracking.key) && after.is_unique(&config.tracking.key);
+    if is_unique_again && !is_unique_to_others(registry, entry) {
         events.push(KeyWasNotUnique);
     }
     events.extend(change.retypes_identity().then_some(IdentityRetyped));
@@ -91,6 +93,12 @@ fn follow(registry: &Registry, change: &Difference) {
     }
     follow_in_watermark_tables(change);
     resets::after(registry, &followed, &events);
+}
+
+/// Whether the key was unique before this transaction, so that no snapshot can see it otherwise.
+fn is_unique_to_others(registry: &Registry, entry: &Entry) -> bool {
+    let committed = Shape::read(registry, entry.oid, &Snapshot::latest().before(0));
+    committed.is_some_and(|shape| shape.is_unique(&entry.config.tracking.key))
 }
 
 /// Raises if a column that the configuration needs was dropped.

@@ -61,25 +61,39 @@ impl Declared {
     }
 }
 
+/// Whether converting a column from `old` to `new` in this way keeps its JSON.
+pub fn keeps_json(old: Declared, new: Declared, using: &Using, numbers: BigNumbers) -> bool {
+    let Using::Casts(casts) = using else { return false };
+    let stops = casts.iter().map(|&(ty, typmod)| Declared::of(Type::of(ty), typmod));
+    let path: Vec<Declared> = [old].into_iter().chain(stops).chain([new]).collect();
+    // Each type on the way must hold the old values as they are, and the last must show them alike.
+    path.iter().all(|&stop| holds(stop, old, BigNumbers::AsNumbers))
+        && holds(new, old, numbers)
+        && !path.windows(2).any(|step| may_run_users_function(step[0], step[1]))
+}
+
 /// A cast that cannot keep a value must fail for it, rather than round it or cut it.
-pub fn keeps_json(old: Declared, new: Declared, using: Using, numbers: BigNumbers) -> bool {
-    if using == Using::Expression {
-        return false;
-    }
+fn holds(new: Declared, old: Declared, numbers: BigNumbers) -> bool {
     if let (Some(old), Some(new)) = (old.element(), new.element()) {
-        return keeps_json(old, new, using, numbers);
+        return holds(new, old, numbers);
     }
     if let (Some(old), Some((as_text, decimals))) = (old.as_number(numbers), new.as_number(numbers))
     {
         return old.0 == as_text && (decimals.is_none() || decimals == old.1);
     }
     if (old.holds_text() || old.ty.kind() == Kind::Uuid) && new.holds_text() {
-        let steps = [(old.ty, new.ty), (old.ty, Type::TEXT), (Type::TEXT, new.ty)];
-        let runs_a_function = steps.into_iter().any(|(from, to)| from.has_cast_function(to));
         // An enum cuts no text: it refuses one that is none of its labels.
-        return (new.ty.is_enum() || old.longest_text() <= new.longest_text()) && !runs_a_function;
+        return new.ty.is_enum() || old.longest_text() <= new.longest_text();
     }
-    old.ty == new.ty && using == Using::Cast && keeps_precision(old, new)
+    old.ty == new.ty && keeps_precision(old, new)
+}
+
+/// Among the types that `holds` accepts, Postgres has cast functions only between numbers.
+fn may_run_users_function(from: Declared, to: Declared) -> bool {
+    let is_number = from.as_number(BigNumbers::AsNumbers).is_some();
+    let elements = from.element().zip(to.element());
+    !is_number && from.ty.has_cast_function(to.ty)
+        || elements.is_some_and(|(from, to)| may_run_users_function(from, to))
 }
 
 fn keeps_precision(old: Declared, new: Declared) -> bool {

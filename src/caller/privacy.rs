@@ -1,21 +1,39 @@
 //! Keeps unpublished columns out of errors. For a broken constraint, Postgres puts the row or the
 //! clashing values in the DETAIL, and that may be a row of any table that the write cascaded to.
 
-use pg::{Failure, catch, deferred};
+use std::cell::RefCell;
+
+use pg::{Failure, Oid, catch, deferred};
 
 use crate::model::Table;
 
+thread_local! {
+    /// During a device's write: the partitions that it has reached, and that have unpublished columns.
+    static REACHED: RefCell<Option<Vec<Oid>>> = const { RefCell::new(None) };
+}
+
+/// For the triggers of a table that has unpublished columns.
+pub fn note_write(leaf: Oid) {
+    REACHED.with_borrow_mut(|reached| {
+        if let Some(reached) = reached.as_mut().filter(|reached| !reached.contains(&leaf)) {
+            reached.push(leaf);
+        }
+    });
+}
+
 /// Runs statements that write to these tables on a device's behalf.
 pub fn writing_to<T>(tables: &[&Table], work: impl FnOnce() -> T) -> T {
-    let has_secrets = tables.iter().any(|table| table.layout.has_unpublished_columns());
-    let result = catch(work).unwrap_or_else(|mut failure| {
+    let outer = REACHED.replace(Some(Vec::new()));
+    let outcome = catch(work);
+    let reached = REACHED.replace(outer).unwrap_or_default();
+    let result = outcome.unwrap_or_else(|mut failure| {
+        let has_secrets = tables.iter().any(|table| table.layout.has_unpublished_columns());
         if failure.is_in_class(&["23"]) && (has_secrets || is_about_another(&failure, tables)) {
             failure.detail = None;
         }
         failure.raise()
     });
-    let mut leaves = tables.iter().flat_map(|table| &table.leaves);
-    if has_secrets && leaves.any(|leaf| deferred::is_pending_on(leaf.oid)) {
+    if reached.into_iter().any(deferred::is_pending_on) {
         deferred::withhold_details();
     }
     result

@@ -10,6 +10,7 @@ use std::cell::Cell;
 use pg::{Call, Oid, Reply, Row, Trigger, Value, session, time};
 
 use self::target::Target;
+use crate::caller::privacy;
 use crate::history::resets::{self, Event};
 use crate::model::Registry;
 use crate::rules::Draft;
@@ -22,6 +23,7 @@ pub fn stamp(call: &Call) -> Reply<'_> {
     let new = new.unwrap_or_else(|| error::misused_trigger());
     let target = Target::of(trigger.relation());
     let Some(target) = &*target else { return trigger.proceed() };
+    note_for_privacy(target, &trigger);
     let (old, mut draft) = (trigger.old_row(), Draft::new(new));
 
     target.rules.apply(&target.layout, old, &mut draft);
@@ -34,6 +36,12 @@ pub fn stamp(call: &Call) -> Reply<'_> {
     let unchanged = old.filter(|old| target.may_skip(&trigger, old, &draft));
     set_stamps(target, unchanged, &mut draft);
     trigger.proceed_with(&draft.edits)
+}
+
+fn note_for_privacy(target: &Target, trigger: &Trigger) {
+    if target.layout.has_unpublished_columns() {
+        privacy::note_write(trigger.relation().oid());
+    }
 }
 
 /// Whatever the writer put there, a row gets new stamps, or keeps those of its `unchanged` self.
@@ -54,6 +62,7 @@ pub fn after_write(call: &Call) -> Reply<'_> {
     }
     let target = Target::of(trigger.relation());
     let Some(target) = &*target else { return trigger.proceed() };
+    note_for_privacy(target, &trigger);
     match (trigger.old_row(), trigger.new_row()) {
         (Some(deleted), None) if settings::RECORD_DELETES.get() => {
             tombstone::add(target, &deleted);

@@ -10,11 +10,13 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use pg::wal::{self, WalPosition};
-use pg::{Cache, Lock, Row, Value, Watch};
+use pg::{Cache, Lock, Row, Value, Watch, wal_reader};
 use rustc_hash::FxBuildHasher;
 use syncfeed_cursor::RunId;
 
 use crate::model::{PrivateTable, Registry};
+
+const MOST_LOG_TO_READ: u64 = 64 << 20;
 
 /// A row of `syncfeed.runs`.
 #[derive(Clone, Copy)]
@@ -52,10 +54,17 @@ impl Run {
             let mut timelines = wal::history(now.timeline).into_iter();
             return timelines.find(|it| it.timeline == self.timeline).map_or(0, |it| it.end);
         }
-        // With neither, a run that left no record recovered, and nobody knows up to where.
-        wal::end_of_recovery()
-            .or_else(|| self.ended_cleanly().then_some(now.lsn))
-            .unwrap_or(self.recorded_at)
+        if self.ended_cleanly() {
+            return now.lsn;
+        }
+        // Only the log knows of the recoveries of runs that left no record.
+        let is_short = now.lsn.saturating_sub(self.recorded_at) <= MOST_LOG_TO_READ;
+        let search = || {
+            now.flush();
+            wal_reader::first_stop(self.recorded_at..now.lsn)
+        };
+        let in_log = is_short.then(search).flatten();
+        in_log.or_else(wal::end_of_recovery).unwrap_or(self.recorded_at)
     }
 
     /// Recovery empties an unlogged table.

@@ -15,6 +15,9 @@ pub struct Config {
     pub ready: bool,
     /// The database in which every version in the table was stamped, if that is known.
     pub stamped_in: Option<i64>,
+    /// Whether `sync_version` was there before, so that `sync_untrack` leaves it. Only true is stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub version_adopted: bool,
     pub reads: Option<Reads>,
     pub unread: Option<Unread>,
     pub time: Option<Time>,

@@ -1,16 +1,16 @@
 //! What a DDL statement says that the catalogs will not show afterwards.
 
+use std::ptr::null_mut;
+
 use pgrx::pg_sys::{self, AlterTableCmd, AlterTableStmt, Node, NodeTag, Oid};
 
 use crate::raw::{nodes, owned};
 
 /// How ALTER COLUMN TYPE computes the new values.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Using {
-    /// There is no USING, or it only casts the column to its new type.
-    Cast,
-    /// `column::text::type`, or the same with arrays, which is how one enum becomes another.
-    CastThroughText,
+    /// The types and modifiers that it casts the column to, in turn. With no USING there are none.
+    Casts(Vec<(Oid, i32)>),
     Expression,
 }
 
@@ -38,8 +38,8 @@ pub struct Statement {
     pub target: Option<Oid>,
     /// An enum that had a label renamed.
     pub relabelled: Option<Oid>,
-    /// The old name of a schema.
-    pub renamed_schema: Option<String>,
+    /// The old and the new name of a schema.
+    pub renamed_schema: Option<(String, String)>,
 }
 
 /// # Safety
@@ -58,7 +58,7 @@ impl Statement {
         unsafe {
             if let Some(alter) = node_as::<AlterTableStmt>(tree, NodeTag::T_AlterTableStmt) {
                 let (name, may_be_missing) = (alter.relation, pg_sys::RVROption::RVR_MISSING_OK);
-                let none = std::ptr::null_mut();
+                let none = null_mut();
                 let target = pg_sys::RangeVarGetRelidExtended(name, 0, may_be_missing, None, none);
                 statement.target = Some(target);
                 statement.clauses = nodes(alter.cmds).map(|clause| Clause::read(clause)).collect();
@@ -69,11 +69,11 @@ impl Statement {
                 && !alter.oldVal.is_null()
             {
                 let name = pg_sys::makeTypeNameFromNameList(alter.typeName);
-                statement.relabelled = Some(pg_sys::typenameTypeId(std::ptr::null_mut(), name));
+                statement.relabelled = Some(pg_sys::typenameTypeId(null_mut(), name));
             } else if let Some(rename) = node_as::<pg_sys::RenameStmt>(tree, NodeTag::T_RenameStmt)
                 && rename.renameType == pg_sys::ObjectType::OBJECT_SCHEMA
             {
-                statement.renamed_schema = Some(owned(rename.subname));
+                statement.renamed_schema = Some((owned(rename.subname), owned(rename.newname)));
             }
         }
         statement
@@ -131,32 +131,18 @@ unsafe fn using(clause: &AlterTableCmd, column: &str) -> Using {
         let Some(new) = node_as::<ColumnDef>(clause.def, NodeTag::T_ColumnDef) else {
             return Using::Expression;
         };
-        let as_cast = |node| node_as::<TypeCast>(node, NodeTag::T_TypeCast);
-        let (mut inside, mut using) = (new.raw_default, Using::Cast);
-        if let Some(cast) = as_cast(inside)
-            && pg_sys::equal(cast.typeName.cast(), new.typeName.cast())
-        {
+        let (mut inside, mut casts) = (new.raw_default, Vec::new());
+        while let Some(cast) = node_as::<TypeCast>(inside, NodeTag::T_TypeCast) {
+            let (mut ty, mut typmod) = (Oid::INVALID, -1);
+            pg_sys::typenameTypeIdAndMod(null_mut(), cast.typeName, &mut ty, &mut typmod);
+            casts.insert(0, (ty, typmod));
             inside = cast.arg;
         }
-        if let Some(cast) = as_cast(inside)
-            && is_name((*cast.typeName).names, "text")
-        {
-            (inside, using) = (cast.arg, Using::CastThroughText);
-        }
+        // USING sees no other table, so a qualifier can only name this one.
         let reference = node_as::<ColumnRef>(inside, NodeTag::T_ColumnRef);
-        let is_column = inside.is_null() || reference.is_some_and(|it| is_name(it.fields, column));
-        if is_column { using } else { Using::Expression }
-    }
-}
-
-/// # Safety
-/// `parts` is a list of nodes.
-unsafe fn is_name(parts: *const pg_sys::List, name: &str) -> bool {
-    // SAFETY: the caller's promise, and the struct of that tag.
-    unsafe {
-        let as_string = |part: &Node| node_as::<pg_sys::String>(part, NodeTag::T_String);
-        nodes(parts)
-            .map(|part| as_string(part).map(|it| owned(it.sval)))
-            .eq([Some(name.to_owned())])
+        let last_part = reference.and_then(|reference| nodes::<Node>(reference.fields).last());
+        let name = last_part.and_then(|part| node_as::<pg_sys::String>(part, NodeTag::T_String));
+        let is_column = inside.is_null() || name.is_some_and(|name| owned(name.sval) == column);
+        if is_column { Using::Casts(casts) } else { Using::Expression }
     }
 }

@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_int};
 use pgrx::pg_sys::{self, GucAction, GucContext, GucSource};
 
 use crate::raw::unwinding;
-use crate::{Kind, Type, missing, session};
+use crate::{Kind, Type, check_stack, missing};
 
 /// The variables behind the settings that shape a type's text. Swapping them costs nanoseconds,
 /// where setting them properly costs more than a row.
@@ -96,7 +96,7 @@ fn follows_locale_or_path(ty: Type) -> bool {
         (_, REGOPERATOROID | REGPROCEDUREOID | REGDICTIONARYOID | REGCOLLATIONOID) => true,
         (Kind::Other, base) if base.to_u32() < FirstNormalObjectId => false,
         (Kind::Array | Kind::Other, _) => {
-            session::check_stack();
+            check_stack();
             ty.components().into_iter().any(follows_locale_or_path)
         }
         _ => false,

@@ -8,7 +8,7 @@ use crate::compose::Array;
 use crate::formats::DefaultFormats;
 use crate::time::DAY;
 use crate::{Buffer, Column, Kind, Memory, Type, Value};
-use crate::{function, heap, literal, session};
+use crate::{check_stack, function, heap, literal, session};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BigNumbers {
@@ -61,7 +61,7 @@ pub fn write(out: &mut Buffer, value: Option<Value>, numbers: BigNumbers) {
         Kind::Date | Kind::Timestamp | Kind::Timestamptz => write_time(out, value),
         Kind::Json => value.with_bytes(|json| out.extend(json)),
         Kind::Array => Memory::briefly(|memory| {
-            session::check_stack();
+            check_stack();
             let array = Array::of(memory, value);
             write_array(out, &array.lengths, &array.elements, numbers);
         }),

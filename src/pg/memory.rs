@@ -87,3 +87,9 @@ impl Drop for Scratch<'_> {
         }
     }
 }
+
+/// For a recursion as deep as a user's types. An overflow of the stack would restart the server.
+pub fn check_stack() {
+    // SAFETY: it compares two addresses.
+    unsafe { pg_sys::check_stack_depth() }
+}

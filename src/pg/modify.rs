@@ -117,7 +117,10 @@ impl Relation {
         // SAFETY: the table is a heap, and the tuple is one of its own.
         unsafe {
             let command = pg_sys::GetCurrentCommandId(true);
+            let written_so_far = pg_sys::XactLastRecEnd;
             pg_sys::heap_insert(self.0, tuple, command, options, null_mut());
+            // Or a reader's commit would wait for synchronous standbys, which may be down.
+            pg_sys::XactLastRecEnd = written_so_far;
             pg_sys::heap_freetuple(tuple);
         }
     }

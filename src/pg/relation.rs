@@ -24,12 +24,6 @@ pub fn lock(relation: Oid, mode: Lock) {
     unsafe { pg_sys::LockRelationOid(relation, mode as i32) }
 }
 
-/// The same, but false at once if it would have to wait.
-pub fn try_lock(relation: Oid, mode: Lock) -> bool {
-    // SAFETY: any oid can be locked.
-    unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
-}
-
 pub struct TriggerDefinition {
     pub name: String,
     pub fires_always: bool,

@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, Oid};
 
 use crate::raw::c_string;
-use crate::{Failure, catch, error, heap, missing};
+use crate::{Failure, SqlState, catch, error, formats, heap, missing};
 
 /// The longest payload that NOTIFY takes.
 pub const MAX_PAYLOAD_BYTES: usize = 7999;
@@ -12,12 +12,6 @@ pub const MAX_PAYLOAD_BYTES: usize = 7999;
 pub fn check_interrupts() {
     pgrx::check_for_interrupts!();
     heap::require_reserve();
-}
-
-/// For a recursion as deep as a user's types. An overflow of the stack would restart the server.
-pub fn check_stack() {
-    // SAFETY: it compares two addresses.
-    unsafe { pg_sys::check_stack_depth() }
 }
 
 /// The 64-bit id of the top-level transaction, which gets one if it has none.
@@ -95,9 +89,20 @@ pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     subtransaction(work, true)
 }
 
-/// Runs `work` and undoes it, which releases the locks that it took.
-pub fn without_trace<T>(work: impl FnOnce() -> T) -> T {
-    subtransaction(work, false).unwrap_or_else(|failure| failure.raise())
+/// Runs `work` and undoes it, which releases the locks that it took. `None` if it would have had to
+/// wait for one.
+pub fn without_waiting<T>(work: impl FnOnce() -> T) -> Option<T> {
+    let hurried = || {
+        formats::set_for_level(c"lock_timeout", c"1");
+        let result = work();
+        // The timeout can strike just as its lock is granted.
+        check_interrupts();
+        result
+    };
+    match subtransaction(hurried, false) {
+        Err(failure) if !failure.is(SqlState::ERRCODE_LOCK_NOT_AVAILABLE) => failure.raise(),
+        outcome => outcome.ok(),
+    }
 }
 
 fn subtransaction<T>(work: impl FnOnce() -> T, keep: bool) -> Result<T, Failure> {

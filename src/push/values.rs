@@ -73,7 +73,7 @@ impl<'m> Reader<'m> {
 
     /// It takes one dimension after the other, for as long as the items are arrays.
     fn array(&self, json: &RawValue) -> Value<'m> {
-        session::check_stack();
+        pg::check_stack();
         let element = self.element.get_or_init(|| {
             let ty = self.ty.element().unwrap_or_else(|| self.refuse("an array"));
             Box::new(Self::new(self.memory, ty, self.typmod))
@@ -107,7 +107,7 @@ impl<'m> Reader<'m> {
     }
 
     fn object(&self, json: &RawValue) -> Value<'m> {
-        session::check_stack();
+        pg::check_stack();
         let reader = |field: Column| (Self::new(self.memory, field.ty, field.typmod), field);
         let readers = || Some(Column::fields_of(self.ty)?.into_iter().map(reader).collect());
         let Some(fields) = self.fields.get_or_init(readers) else { return self.hstore(json) };

@@ -80,15 +80,18 @@ fn a_copy_of_a_running_server() {
 }
 
 #[test]
-fn a_copy_that_is_restarted_before_its_first_use() {
-    let (original, mut db) = books::cluster(&[]);
-    let before_copy = synced(&mut db);
-    let copy = base_backup(&original);
-    let (ahead, lost_position) = go_on(&original, &before_copy);
-    copy.boot(&[]);
-    overtake(&mut copy.connect(), &lost_position);
-    copy.pg_ctl(&["restart", "-m", "fast"]);
-    ahead.iter().for_each(|device| assert_is_reset(device, &mut copy.connect()));
+fn a_copy_that_is_restarted_or_crashes_before_its_first_use() {
+    // Only the second keeps the part of the log that tells where the copy began.
+    for mode in ["fast", "immediate"] {
+        let (original, mut db) = books::cluster(&[]);
+        let before_copy = synced(&mut db);
+        let copy = copy_after_stop(&original, "immediate");
+        let (ahead, lost_position) = go_on(&original, &before_copy);
+        copy.boot(&[if mode == "fast" { "" } else { "wal_keep_size = 100MB" }]);
+        overtake(&mut copy.connect(), &lost_position);
+        copy.pg_ctl(&["restart", "-m", mode]);
+        ahead.iter().for_each(|device| assert_is_reset(device, &mut copy.connect()));
+    }
 }
 
 #[test]
@@ -138,7 +141,7 @@ fn restarts_and_crashes_reset_nobody_whether_or_not_a_run_was_used() {
         &["fast", "fast"],
         &["immediate"],
         &["fast", "immediate", "immediate"],
-        &["fast"],
+        &["immediate", "fast"],
     ];
     for (id, modes) in (6..).zip(stops) {
         modes.iter().for_each(|mode| cluster.pg_ctl(&["restart", "-m", mode]));
@@ -150,11 +153,24 @@ fn restarts_and_crashes_reset_nobody_whether_or_not_a_run_was_used() {
 }
 
 #[test]
-fn a_check_between_a_crash_and_a_restart_saves_devices_a_reset() {
+fn a_check_between_a_crash_and_a_restart_saves_devices_a_reset_when_the_log_is_gone() {
     let (cluster, mut db) = books::cluster(&[]);
+    db.run("SELECT pg_switch_wal(); CHECKPOINT");
     let device = synced(&mut db);
     cluster.pg_ctl(&["restart", "-m", "immediate"]);
     cluster.connect().run("SELECT sync_check()");
     cluster.pg_ctl(&["restart", "-m", "fast"]);
     assert_carries_on(&device, &mut cluster.connect());
+}
+
+#[test]
+fn the_read_that_records_a_run_does_not_wait_for_a_synchronous_standby() {
+    let (cluster, mut db) = books::cluster(&[]);
+    let device = synced(&mut db);
+    cluster.pg_ctl(&["stop"]);
+    cluster.boot(&["synchronous_standby_names = 'absent'"]);
+    let mut db = cluster.connect();
+    let reading = std::thread::spawn(move || assert_carries_on(&device, &mut db));
+    syncfeed_tests::wait_until("the device has its answer", || reading.is_finished());
+    reading.join().unwrap();
 }

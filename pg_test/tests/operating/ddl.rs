@@ -51,6 +51,10 @@ fn what_changes_published_rows_resets_and_nothing_else_does() {
             true,
         ),
         ("ALTER TABLE books DROP CONSTRAINT books_pkey, ADD PRIMARY KEY (id)", false),
+        (
+            "ALTER TABLE books DROP CONSTRAINT books_pkey; ALTER TABLE books ADD PRIMARY KEY (id)",
+            false,
+        ),
         ("SET LOCAL session_replication_role = replica; ALTER TABLE books DROP once", true),
         ("BEGIN; ALTER TABLE books SET (fillfactor = 90); ROLLBACK", false),
         ("TRUNCATE books", true),

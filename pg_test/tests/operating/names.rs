@@ -32,8 +32,12 @@ fn a_table_that_takes_a_tracked_name_is_reported_until_it_is_tracked() {
 fn a_swap_of_schemas_is_found_and_untracking_settles_it() {
     let (_cluster, mut db) = database(&[
         "CREATE SCHEMA live; CREATE SCHEMA next; CREATE TABLE live.t (id int PRIMARY KEY, u text); CREATE TABLE next.t (LIKE live.t);
-         CALL sync_track('live.t', 'u'); ALTER SCHEMA live RENAME TO old; ALTER SCHEMA next RENAME TO live",
+         CALL sync_track('live.t', 'u'); ALTER SCHEMA live RENAME TO old",
     ]);
+    assert_eq!(
+        db.warnings("ALTER SCHEMA next RENAME TO live"),
+        [SWAPPED.replace("books", "live.t")]
+    );
     assert_eq!(db.rows(FINDINGS), ["live.t|error"]);
     db.run("CALL sync_untrack('live.t')");
     assert_eq!(db.rows(FINDINGS), NOTHING);

@@ -62,7 +62,8 @@ fn an_applications_own_sync_version_is_left_alone() {
     let (_cluster, mut db) = database(&[]);
     for (number, in_use) in [
         "INSERT INTO t VALUES (1, 'x', 0), (2, 'x', 3)",
-        "CREATE INDEX ON t (u, sync_version); INSERT INTO t VALUES (1, 'x', 3)",
+        "CREATE INDEX ON t (u, sync_version, id); ALTER TABLE t ALTER sync_version SET DEFAULT 1",
+        "CREATE INDEX t_sync_idx ON t (u, sync_version); INSERT INTO t VALUES (1, 'x', 3)",
         "ALTER TABLE t ALTER sync_version SET DEFAULT 1",
         "CREATE SEQUENCE s; ALTER TABLE t ALTER sync_version SET DEFAULT nextval('s')",
     ]
@@ -93,6 +94,9 @@ fn a_column_that_is_adopted_and_then_overwritten_is_named() {
         assert_eq!(db.warnings(call), [warning]);
         assert_eq!(db.warnings(call), NOTHING);
     }
+    db.run("CALL sync_untrack('t')");
+    assert_eq!(db.one("SELECT sync_version, seen_at IS NOT NULL FROM t"), "0|t");
+    db.run("CALL sync_track('t', 'u')");
 }
 
 #[test]
@@ -154,6 +158,15 @@ fn the_backfill_fills_no_column_that_a_trigger_would_have_to_check() {
         db.run("CALL sync_track_time('t')");
         db.run("DROP TABLE t");
     }
+}
+
+#[test]
+fn the_backfill_lets_no_row_escape_a_deferred_check() {
+    let (_cluster, mut db) = database(&[
+        "CREATE TABLE t (id int PRIMARY KEY, u text, parent int REFERENCES t INITIALLY DEFERRED, at timestamptz);
+         CREATE INDEX ON t (u, at); CALL sync_track('t', 'u')",
+    ]);
+    db.refuses("INSERT INTO t VALUES (1, 'x', 99); CALL sync_track_time('t', 'at')", "55006");
 }
 
 #[test]

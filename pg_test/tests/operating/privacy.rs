@@ -29,6 +29,11 @@ fn no_broken_constraint_shows_an_unpublished_column() {
         (referenced, &delete),
         (&format!("{referenced} INITIALLY DEFERRED"), &delete),
         ("ALTER folder SET NOT NULL", &push("folders", "delete", "")),
+        (
+            "ALTER token TYPE text USING 'hush'; UPDATE notes SET folder = NULL WHERE id = 2;
+             ALTER TABLE notes ADD UNIQUE NULLS NOT DISTINCT (folder, token) INITIALLY DEFERRED",
+            &push("folders", "delete", ""),
+        ),
         ("ADD CHECK (last_read_row_id < 5)", "SELECT mark_peer_read('ann', 1, 5)"),
     ] {
         let (_cluster, mut db) = database(&[NOTES, &format!("ALTER TABLE notes {constraint}")]);

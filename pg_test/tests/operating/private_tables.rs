@@ -53,6 +53,6 @@ fn another_shape_is_refused() {
 fn emptying_the_history_resets_devices() {
     let (_cluster, mut db, mut alice) = books("");
     db.run("DELETE FROM books WHERE id = 1");
-    db.run("TRUNCATE syncfeed.history");
+    db.run("SET LOCAL session_replication_role = replica; TRUNCATE syncfeed.history");
     assert_eq!(alice.sync_ops(&mut db), ["reset books", "upsert books 2", "upsert books 3"]);
 }

@@ -47,11 +47,14 @@ fn the_state_is_broken_while_the_feed_refuses_the_table() {
         db.refuses("SELECT sync_pull('alice')", "55000");
         db.run("ROLLBACK");
     }
-    db.run("BEGIN; LOCK books");
-    assert_eq!(
-        cluster.connect().one("SET lock_timeout = 1; SELECT state FROM sync_tables"),
-        "ready"
-    );
+    for migration in ["LOCK books", "REINDEX INDEX books_pkey"] {
+        db.run(&format!("BEGIN; {migration}"));
+        assert_eq!(
+            cluster.connect().one("SET statement_timeout = '1min'; SELECT state FROM sync_tables"),
+            "ready"
+        );
+        db.run("ROLLBACK");
+    }
 }
 
 #[test]
