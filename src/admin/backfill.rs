@@ -26,7 +26,7 @@ pub fn backfill(call: &Call) -> Reply<'_> {
     let column = |name: Cow<str>| layout.column(&name).unwrap_or_else(|it| it.raise(&entry.label));
     let sources = heap::collect(names.map(column));
 
-    let count = i64::from(backfill::block_count(&leaf));
+    let count = i64::from(leaf.block_count());
     let block = |place| call.argument(place).map_or(count, Value::as_int).clamp(0, count) as u32;
     let most_rows = call.required(4, "batch_size").as_int();
     let eighths = call.required(5, "eighths").as_int();

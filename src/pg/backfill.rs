@@ -30,13 +30,6 @@ pub struct Batch {
     pub next_block: u32,
 }
 
-pub fn block_count(table: &Relation) -> u32 {
-    let main = pg_sys::ForkNumber::MAIN_FORKNUM;
-    // SAFETY: only a table with storage is asked.
-    let count = || unsafe { pg_sys::RelationGetNumberOfBlocksInFork(table.0, main) };
-    if table.stores_rows() { count() } else { 0 }
-}
-
 pub fn fill(table: &Relation, column: &Column, stretch: &Stretch, value_for: ValueFor) -> Batch {
     let mut batch = Batch { filled: 0, skipped: None, next_block: stretch.blocks.end };
     if stretch.blocks.is_empty() || !table.stores_rows() {

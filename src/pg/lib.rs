@@ -18,6 +18,7 @@ pub mod dependents;
 pub mod error;
 mod failure;
 mod formats;
+mod frozen;
 mod function;
 pub mod heap;
 mod index;

@@ -106,26 +106,11 @@ impl Relation {
         }
     }
 
-    /// Appends a row that every snapshot sees at once, and that no rollback takes back. It works in
-    /// a read-only transaction too. No index gets an entry, and no subscriber hears of it.
-    pub fn append_for_good<const N: usize>(&self, what: &str, values: [Option<Value>; N]) {
-        if self.class().relam != pg_sys::HEAP_TABLE_AM_OID {
-            error::other_declaration(what);
-        }
-        let tuple = self.tuple_of(what, values);
-        let options = (pg_sys::HEAP_INSERT_FROZEN | pg_sys::HEAP_INSERT_NO_LOGICAL) as i32;
-        // SAFETY: the table is a heap, and the tuple is one of its own.
-        unsafe {
-            let command = pg_sys::GetCurrentCommandId(true);
-            let written_so_far = pg_sys::XactLastRecEnd;
-            pg_sys::heap_insert(self.0, tuple, command, options, null_mut());
-            // Or a reader's commit would wait for synchronous standbys, which may be down.
-            pg_sys::XactLastRecEnd = written_so_far;
-            pg_sys::heap_freetuple(tuple);
-        }
-    }
-
-    fn tuple_of<const N: usize>(&self, what: &str, values: [Option<Value>; N]) -> HeapTuple {
+    pub(crate) fn tuple_of<const N: usize>(
+        &self,
+        what: &str,
+        values: [Option<Value>; N],
+    ) -> HeapTuple {
         if !self.stores_rows() {
             error::other_declaration(what);
         }

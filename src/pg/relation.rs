@@ -129,6 +129,13 @@ impl Relation {
             && self.class().relpersistence as u8 == pg_sys::RELPERSISTENCE_PERMANENT
     }
 
+    pub fn block_count(&self) -> u32 {
+        let main = pg_sys::ForkNumber::MAIN_FORKNUM;
+        // SAFETY: only a table with storage is asked.
+        let count = || unsafe { pg_sys::RelationGetNumberOfBlocksInFork(self.0, main) };
+        if self.stores_rows() { count() } else { 0 }
+    }
+
     pub fn columns(&self) -> Vec<Column> {
         // SAFETY: valid while open.
         unsafe { Column::all_in(self.data().rd_att) }

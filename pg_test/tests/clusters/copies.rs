@@ -163,14 +163,26 @@ fn a_check_between_a_crash_and_a_restart_saves_devices_a_reset_when_the_log_is_g
     assert_carries_on(&device, &mut cluster.connect());
 }
 
+/// With one, its commit would wait for synchronous standbys, which may be down after a failover.
 #[test]
-fn the_read_that_records_a_run_does_not_wait_for_a_synchronous_standby() {
+fn the_read_that_records_a_run_takes_no_transaction_id_however_many_are_on_record() {
     let (cluster, mut db) = books::cluster(&[]);
-    let device = synced(&mut db);
-    cluster.pg_ctl(&["stop"]);
-    cluster.boot(&["synchronous_standby_names = 'absent'"]);
-    let mut db = cluster.connect();
-    let reading = std::thread::spawn(move || assert_carries_on(&device, &mut db));
-    syncfeed_tests::wait_until("the device has its answer", || reading.is_finished());
-    reading.join().unwrap();
+    // 120 records fill a page.
+    db.run("INSERT INTO syncfeed.runs SELECT -n, n, 1, 0, 0 FROM generate_series(1, 118) AS n; CREATE EXTENSION amcheck");
+    let device = synced(&mut cluster.connect());
+    for recorded in ["120|1", "121|2", "122|2"] {
+        // Its commit also makes the last record durable.
+        db.run("VACUUM (FREEZE, ANALYZE) syncfeed.runs");
+        cluster.pg_ctl(&["restart", "-m", "immediate"]);
+        db = cluster.connect();
+        db.run("BEGIN READ ONLY");
+        assert_carries_on(&device, &mut db);
+        assert_eq!(db.one("SELECT pg_current_xact_id_if_assigned()"), "");
+        db.run("ROLLBACK");
+        assert_eq!(
+            db.one("SELECT count(*), pg_relation_size('syncfeed.runs') / 8192 FROM syncfeed.runs"),
+            recorded
+        );
+        assert!(db.rows("SELECT * FROM verify_heapam('syncfeed.runs')").is_empty());
+    }
 }
