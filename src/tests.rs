@@ -31,6 +31,12 @@ mod tests {
         assert_eq!(run("SELECT to_timestamp(0)::text"), "1970-01-01 09:00:00+09");
     }
 
+    /// Rust's own allocator would abort, and the client would get no message.
+    #[pg_test(error = "out of memory in pg_syncfeed")]
+    fn an_allocation_that_did_not_ask_first_ends_only_its_connection() {
+        std::hint::black_box(Vec::<u8>::with_capacity(1 << 60));
+    }
+
     #[pg_test]
     fn big_numbers_become_text_inside_arrays_too() {
         let (mut out, ty) = (Buffer::default(), Type::of(pg_sys::INT8ARRAYOID));
