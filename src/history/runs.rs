@@ -4,7 +4,7 @@
 //! A copy of the data directory repeats the original's timeline, positions and transaction ids, but
 //! starts a run of its own. So a cursor names its run, and holds nothing that was lost if this
 //! database had that run, up to the cursor's position. Nothing of ours is loaded when a server
-//! starts, so a run is recorded by its first tracked write or read.
+//! starts, so a run is recorded by its first tracked write, read of a feed or `sync_check()`.
 
 use std::hash::BuildHasher;
 use std::rc::Rc;

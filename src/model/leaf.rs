@@ -47,17 +47,18 @@ impl Leaf {
         let mut layout = Layout::new(relation, entry)?;
         let place_in_root = |name: &str| root.published.iter().position(|other| other.name == name);
         layout.published.sort_by_cached_key(|column| place_in_root(&column.name));
-        let (indexes, name) = (Index::all_on(relation), relation.name());
+        let (indexes, name) = (Index::all_on(relation), Name::of(relation));
+        let table = &name.name;
         let by_key = find_key_index(&indexes, &layout).ok_or_else(|| {
             let hint = "Restore the key and validate its constraints, or run CALL sync_track() again with a key that is unique and NOT NULL.";
-            Fault::new(format!("the key of \"{name}\" is no longer unique and NOT NULL"), hint)
+            Fault::new(format!("the key of \"{table}\" is no longer unique and NOT NULL"), hint)
         })?;
         let by_version = find_sync_index(&indexes, &layout, layout.audience.first_owner());
         let by_version = by_version.filter(|_| layout.version.never_null).ok_or_else(|| {
             let problem = "is missing or invalid, or sync_version allows NULL";
-            Fault::new(format!("the sync index of \"{name}\" {problem}"), TRACK_AGAIN)
+            Fault::new(format!("the sync index of \"{table}\" {problem}"), TRACK_AGAIN)
         })?;
-        let (oid, file, name) = (relation.oid(), relation.file(), Name::of(relation));
+        let (oid, file) = (relation.oid(), relation.file());
         Ok(Self { oid, name, file, layout, indexes, by_version, by_key })
     }
 

@@ -36,7 +36,8 @@ pub fn patched(old: Option<&Config>, patch: &str) -> Result<Config, String> {
 }
 
 fn sections_in(text: &str) -> Result<Map<String, Json>, String> {
-    pg::heap::require_room_to_parse(text.as_bytes());
+    // In a tree, two characters can take a map of their own.
+    pg::heap::require_room(text.len() * 128);
     serde_json::from_str(text).map_err(|reason| reason.to_string())
 }
 

@@ -2,7 +2,8 @@
 
 use pgrx::pg_sys::{self, AclMode, AclResult::ACLCHECK_OK, Oid, pg_attribute_aclcheck};
 
-use crate::{Column, formats};
+use crate::Column;
+use crate::setting::Override;
 
 #[derive(Clone, Copy)]
 pub enum Privilege {
@@ -81,10 +82,9 @@ pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
         pg_sys::SetUserIdAndSecContext(role, flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
-        let level = pg_sys::NewGUCNestLevel();
-        formats::set_for_level(c"search_path", c"pg_catalog, pg_temp");
+        let search_path = Override::new(&[(c"search_path", c"pg_catalog, pg_temp")]);
         let result = work();
-        pg_sys::AtEOXact_GUC(true, level);
+        drop(search_path);
         pg_sys::SetUserIdAndSecContext(user, flags);
         result
     }
@@ -92,11 +92,6 @@ pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
 
 /// Runs `work` with only those triggers and event triggers that are enabled for replicas.
 pub fn as_replica<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: the level is closed below, or by the abort.
-    let level = unsafe { pg_sys::NewGUCNestLevel() };
-    formats::set_for_level(c"session_replication_role", c"replica");
-    let result = work();
-    // SAFETY: opened above.
-    unsafe { pg_sys::AtEOXact_GUC(true, level) };
-    result
+    let _role = Override::new(&[(c"session_replication_role", c"replica")]);
+    work()
 }

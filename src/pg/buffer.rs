@@ -9,7 +9,7 @@ use crate::raw::checked_length;
 use crate::{Type, Value, heap};
 
 /// Bytes to append to. Past 1 GB, or with no memory left, it raises an error.
-#[derive(Default, PartialEq)]
+#[derive(Default)]
 pub struct Buffer(Vec<u8>);
 
 impl Buffer {

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, ReturnSetInfo};
 
 use crate::compose::Array;
+use crate::raw::node_as;
 use crate::{Memory, Type, Value};
 use crate::{error, failure, heap, row};
 
@@ -94,10 +95,7 @@ impl Call {
     /// `T` is the struct of nodes with this tag.
     pub(crate) unsafe fn context<T>(&self, tag: pg_sys::NodeTag) -> Option<&T> {
         // SAFETY: the context is NULL or a node, which lasts for the call.
-        unsafe {
-            let node = (*self.record).context;
-            (node.as_ref()?.type_ == tag).then(|| &*node.cast())
-        }
+        unsafe { node_as((*self.record).context, tag) }
     }
 
     /// NULL unless the caller has worked it out already, as it has for a function in FROM.

@@ -59,14 +59,11 @@ impl Column {
     /// `description` is valid.
     pub(crate) unsafe fn all_in(description: pg_sys::TupleDesc) -> Vec<Self> {
         // SAFETY: the caller's promise.
-        let attributes = unsafe { attributes(description) }.iter();
-        let live = attributes.filter(|attribute| !attribute.attisdropped);
-        let mut columns: Vec<Self> = live.map(Self::new).collect();
-        for column in &mut columns {
-            // SAFETY: the caller's promise.
-            column.never_null &= unsafe { is_validated(description, column.position()) };
+        unsafe {
+            let attributes = attributes(description).iter().enumerate();
+            let live = attributes.filter(|(_, attribute)| !attribute.attisdropped);
+            live.map(|(position, it)| Self::new(it, is_validated(description, position))).collect()
         }
-        columns
     }
 
     /// The fields of a composite type.
@@ -78,7 +75,7 @@ impl Column {
         }
     }
 
-    fn new(attribute: &pg_sys::FormData_pg_attribute) -> Self {
+    fn new(attribute: &pg_sys::FormData_pg_attribute, is_validated: bool) -> Self {
         let name = pg_sys::name_data_to_str(&attribute.attname);
         Self {
             name: name.to_owned(),
@@ -88,7 +85,7 @@ impl Column {
             typmod: attribute.atttypmod,
             collation: attribute.attcollation,
             not_null: attribute.attnotnull,
-            never_null: attribute.attnotnull,
+            never_null: attribute.attnotnull && is_validated,
             fills_older_rows: attribute.atthasmissing,
             generated: match attribute.attgenerated as u8 {
                 0 => Generated::No,

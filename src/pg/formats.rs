@@ -1,11 +1,11 @@
 //! Holding the settings that shape a type's text at their defaults.
 
 use std::cell::LazyCell;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 
-use pgrx::pg_sys::{self, GucAction, GucContext, GucSource};
+use pgrx::pg_sys;
 
-use crate::raw::unwinding;
+use crate::setting::Override;
 use crate::{Kind, Type, check_stack, missing};
 
 /// The variables behind the settings that shape a type's text. Swapping them costs nanoseconds,
@@ -40,7 +40,7 @@ impl Formats {
 /// UTC and Postgres's default formats, until dropped.
 pub struct DefaultFormats {
     saved: Formats,
-    setting_level: Option<c_int>,
+    _settings: Option<Override>,
 }
 
 thread_local! {
@@ -50,13 +50,8 @@ thread_local! {
 
 impl DefaultFormats {
     pub fn for_type(ty: Type) -> Self {
-        let setting_level = follows_locale_or_path(ty).then(|| {
-            // SAFETY: the level is closed on drop, or by the abort.
-            let level = unsafe { pg_sys::NewGUCNestLevel() };
-            set_for_level(c"lc_monetary", c"C");
-            set_for_level(c"search_path", c"pg_catalog, public, pg_temp");
-            level
-        });
+        let defaults = [(c"lc_monetary", c"C"), (c"search_path", c"pg_catalog, public, pg_temp")];
+        let _settings = follows_locale_or_path(ty).then(|| Override::new(&defaults));
         let mut saved = Formats {
             timezone: UTC.with(|utc| **utc),
             date_style: pg_sys::USE_ISO_DATES as c_int,
@@ -68,25 +63,14 @@ impl DefaultFormats {
             quote_all: false,
         };
         saved.swap();
-        Self { saved, setting_level }
+        Self { saved, _settings }
     }
 }
 
 impl Drop for DefaultFormats {
     fn drop(&mut self) {
         self.saved.swap();
-        if let Some(level) = self.setting_level.filter(|_| !unwinding()) {
-            // SAFETY: the level that `for_type` opened.
-            unsafe { pg_sys::AtEOXact_GUC(true, level) };
-        }
     }
-}
-
-pub fn set_for_level(name: &CStr, value: &CStr) {
-    let (name, value, save) = (name.as_ptr(), value.as_ptr(), GucAction::GUC_ACTION_SAVE);
-    let (context, source) = (GucContext::PGC_SUSET, GucSource::PGC_S_SESSION);
-    // SAFETY: it copies both strings, and raises on a bad value.
-    unsafe { pg_sys::set_config_option(name, value, context, source, save, true, 0, false) };
 }
 
 fn follows_locale_or_path(ty: Type) -> bool {

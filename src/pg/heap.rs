@@ -49,11 +49,6 @@ pub fn require_room(bytes: usize) {
     }
 }
 
-/// The same, before JSON of this length is parsed into a tree.
-pub fn require_room_to_parse(json: &[u8]) {
-    require_room(json.len() * 128);
-}
-
 /// `Cow::into_owned`, with an error if there is no room.
 pub fn owned(text: Cow<str>) -> String {
     if let Cow::Borrowed(text) = text {

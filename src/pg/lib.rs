@@ -35,6 +35,7 @@ mod row;
 pub mod row_security;
 mod scan;
 pub mod session;
+mod setting;
 mod snapshot;
 pub mod spi;
 pub mod time;

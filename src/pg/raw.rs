@@ -1,4 +1,4 @@
-//! Postgres's strings, lists and row descriptions, as Rust's.
+//! Postgres's strings, lists, nodes and row descriptions, as Rust's.
 
 use std::ffi::{CStr, CString, c_char};
 
@@ -44,6 +44,13 @@ pub unsafe fn oids(list: *const pg_sys::List) -> Vec<pg_sys::Oid> {
 pub unsafe fn nodes<'a, T: 'a>(list: *const pg_sys::List) -> impl Iterator<Item = &'a T> {
     // SAFETY: the caller's promise.
     unsafe { cells(list).iter().map(|cell| &*cell.ptr_value.cast::<T>()) }
+}
+
+/// # Safety
+/// `node` is NULL or a node that lives for `'a`, and `T` is the struct of nodes with this tag.
+pub unsafe fn node_as<'a, T>(node: *const pg_sys::Node, tag: pg_sys::NodeTag) -> Option<&'a T> {
+    // SAFETY: the caller's promise.
+    unsafe { (node.as_ref()?.type_ == tag).then(|| &*node.cast()) }
 }
 
 /// # Safety

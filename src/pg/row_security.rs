@@ -2,11 +2,11 @@
 
 use std::slice;
 
-use pgrx::pg_sys::{self, Oid};
+use pgrx::pg_sys::{self, NodeTag, Oid};
 
 use crate::Relation;
 use crate::access::acts_as;
-use crate::raw::nodes;
+use crate::raw::{node_as, nodes};
 
 /// Whether row-level security applies to the caller. Like a query, it raises under `row_security = off`.
 pub fn policies_apply(table: Oid) -> bool {
@@ -58,8 +58,7 @@ impl Policy {
             let copy = |policy: &pg_sys::RowSecurityPolicy| {
                 let length = policy.roles.add(1).cast::<i32>();
                 let roles = slice::from_raw_parts(length.add(2).cast(), *length as usize);
-                let is_constant = (*policy.qual).type_ == pg_sys::NodeTag::T_Const;
-                let constant = is_constant.then(|| &*policy.qual.cast::<pg_sys::Const>());
+                let constant = node_as::<pg_sys::Const>(policy.qual.cast(), NodeTag::T_Const);
                 let is_true =
                     constant.is_some_and(|it| !it.constisnull && it.constvalue.value() != 0);
                 Self { roles: roles.to_vec(), is_permissive: policy.permissive, is_true }

@@ -3,7 +3,8 @@
 use pgrx::pg_sys::{self, Oid};
 
 use crate::raw::c_string;
-use crate::{Failure, SqlState, catch, error, formats, heap, missing};
+use crate::setting::Override;
+use crate::{Failure, SqlState, catch, error, heap, missing};
 
 /// The longest payload that NOTIFY takes.
 pub const MAX_PAYLOAD_BYTES: usize = 7999;
@@ -93,7 +94,7 @@ pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
 /// wait for one.
 pub fn without_waiting<T>(work: impl FnOnce() -> T) -> Option<T> {
     let hurried = || {
-        formats::set_for_level(c"lock_timeout", c"1");
+        let _timeout = Override::new(&[(c"lock_timeout", c"1")]);
         let result = work();
         // The timeout can strike just as its lock is granted.
         check_interrupts();
