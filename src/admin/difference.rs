@@ -2,7 +2,7 @@
 //! is not known to be harmless is an event. It changes nothing.
 
 use pg::alter::{Clause, Using};
-use pg::{Generated, Kind, Lock, Relation, Row, Type};
+use pg::{Generated, Kind, Lock, Memory, Relation, Row, Scratch, Snapshot, Type, Value};
 
 use super::retyping::{Declared, keeps_json};
 use super::shape::{ColumnShape, Member, Shape};
@@ -16,6 +16,8 @@ pub struct Difference<'a> {
     pub before: Shape,
     pub after: Shape,
     pub clauses: &'a [Clause],
+    /// The snapshot that `before` was read with.
+    pub old_catalogs: &'a Snapshot,
 }
 
 impl Difference<'_> {
@@ -113,7 +115,29 @@ impl Difference<'_> {
         };
         let Some((from, to)) = old.declared().zip(new.declared()) else { return false };
         let has_same_bytes = !self.was_any_rewritten() && old.expression.is_none();
-        has_same_bytes && from.ty() == to.ty() || keeps_json(from, to, using, self.entry.numbers())
+        let keeps_json_of = |from| keeps_json(from, to, using, self.entry.numbers());
+        // A text that was cut to fit has just the length of the bound.
+        let nothing_was_cut = |bound| {
+            keeps_json_of(from.no_longer_than(bound)) && !self.has_text_of_length(&new.name, bound)
+        };
+        has_same_bytes && from.ty() == to.ty()
+            || keeps_json_of(from)
+            || to.bound_of_text().is_some_and(nothing_was_cut)
+    }
+
+    /// Only a rewrite makes a varchar narrower, and this search costs less than that did.
+    fn has_text_of_length(&self, name: &str, characters: i32) -> bool {
+        self.after.members.iter().any(|member| {
+            let table = Relation::open(member.oid.into(), Lock::Read);
+            let Some(column) = table.column(name) else { return true };
+            let search = |memory: Memory| {
+                let mut scratch = Scratch::new(memory);
+                let mut length =
+                    |row: Row| scratch.run(|_| row.get(&column).map(Value::characters));
+                table.find_in_rows(|row| length(row).filter(|&length| length >= characters))
+            };
+            column.generated == Generated::Virtual || Memory::briefly(search).is_some()
+        })
     }
 
     /// Whether a new column has a value in any row. Only a rewrite can make the search a long one.

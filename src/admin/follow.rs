@@ -7,16 +7,16 @@
 
 use std::cell::Cell;
 
-use pg::alter::{Clause, Statement};
+use pg::alter::Statement;
 use pg::ddl::{self, Command};
-use pg::{Call, Lock, Oid, Relation, Reply, Row, Snapshot, Value, access, session};
+use pg::{Call, Lock, Oid, Relation, Reply, Snapshot};
 
 use super::affected::{self, Catalogs};
 use super::difference::Difference;
-use super::shape::{Member, Shape};
-use super::store;
+use super::shape::Shape;
+use super::{members, store};
 use crate::error;
-use crate::history::resets::{self, Event, Event::*};
+use crate::history::resets::{self, Event::*};
 use crate::model::{Config, Entry, Layout, Registry, Roles, VERSION_COLUMN};
 
 thread_local! {
@@ -54,7 +54,8 @@ fn compare(table: Oid, command: &Command) {
     let Statement { clauses, target, .. } = &command.statement;
     let is_target = target.is_some_and(|target| after.member(target.to_u32()).is_some());
     if before != after || is_target {
-        follow(&registry, &Difference { entry, before, after, clauses });
+        let old_catalogs = &catalogs.before;
+        follow(&registry, &Difference { entry, before, after, clauses, old_catalogs });
     }
 }
 
@@ -72,7 +73,7 @@ fn follow(registry: &Registry, change: &Difference) {
         // with its cached idea of the old one.
         pg::lock(entry.oid, Lock::Exclusive);
     }
-    events.extend(follow_members(registry, change));
+    events.extend(members::follow(registry, change));
     let came_unstamped = |event: &_| matches!(event, TriggersWereOff | PartitionAttached | Altered);
     if events.iter().any(came_unstamped) || change.has_new_values(VERSION_COLUMN) {
         distrust_stamps(registry, change, &mut config);
@@ -136,53 +137,11 @@ fn follow_in_watermark_tables(change: &Difference) {
     }
 }
 
-/// Gives partitions their triggers, or takes them away. Returns why rows came or went unstamped.
-fn follow_members(registry: &Registry, change: &Difference) -> Vec<Event<'static>> {
-    // An application's event triggers would run here as the extension's owner, under our search_path.
-    let run =
-        |sql, on: &Member| access::as_replica(|| registry.run(sql, &[Value::oid(on.oid.into())]));
-    let mut events = Vec::new();
-    for new in &change.after.members {
-        session::check_interrupts();
-        match change.before.member(new.oid) {
-            Some(old) if old.triggers == new.triggers => continue,
-            Some(old) if !old.is_stamped() && new.is_stamped() => events.push(TriggersWereOff),
-            Some(_) => {}
-            None => {
-                run("SELECT syncfeed.add_truncate_trigger($1)", new);
-                let partition = Relation::open(new.oid.into(), Lock::Read);
-                events.extend(partition.find_in_rows(|_| Some(PartitionAttached)));
-            }
-        }
-        run("SELECT syncfeed.make_triggers_fire_always($1)", new);
-    }
-    for gone in change.before.members_not_in(&change.after) {
-        run("SELECT syncfeed.drop_trigger($1, 'zzz_syncfeed_truncate')", gone);
-        events.extend(may_have_had_rows(gone, change).then_some(PartitionRemoved));
-    }
-    events
-}
-
-/// The rows that were deleted from a partition have tombstones, unless it was already half detached.
-fn may_have_had_rows(gone: &Member, change: &Difference) -> bool {
-    let Some(partition) = Relation::try_open(gone.oid.into(), Lock::Read) else { return true };
-    change.clauses.contains(&Clause::DetachConcurrently)
-        || !gone.is_stamped()
-        || partition.find_in_rows(|_| Some(())).is_some()
-}
-
 /// For rows whose versions we may not have written. A partition may also bring rows with no time.
 fn distrust_stamps(registry: &Registry, change: &Difference, config: &mut Config) {
     config.stamped_in = config.stamped_in.filter(|&id| id != registry.database_id);
     if let Some(time) = &mut config.time {
         let mut attached = change.after.members_not_in(&change.before);
-        time.ready &= !attached.any(|partition| has_null(partition, &time.stamp));
+        time.ready &= !attached.any(|partition| members::has_null(partition, &time.stamp));
     }
-}
-
-fn has_null(partition: &Member, name: &str) -> bool {
-    let partition = Relation::open(partition.oid.into(), Lock::Read);
-    let column = partition.column(name);
-    let is_null = |row: Row| row.get(column.as_ref()?).is_none().then_some(());
-    partition.find_in_rows(is_null).is_some()
 }

@@ -9,6 +9,7 @@ use pg::{Kind, Type};
 pub struct Declared {
     ty: Type,
     modifier: Option<i32>,
+    longest_value: i32,
 }
 
 /// A varchar's and a numeric's modifier count their header.
@@ -24,7 +25,7 @@ impl Declared {
 
     fn of(ty: Type, typmod: i32) -> Self {
         let modifier = Some(ty.base_typmod(typmod)).filter(|&modifier| modifier >= 0);
-        Self { ty: ty.without_domain(), modifier }
+        Self { ty: ty.without_domain(), modifier, longest_value: i32::MAX }
     }
 
     pub fn ty(self) -> Type {
@@ -52,12 +53,23 @@ impl Declared {
         (self.ty.is_stored_as_text() || self.ty.is_enum()) && !self.ty.has_cast_function(Type::JSON)
     }
 
+    /// The most characters that a varchar takes.
+    pub fn bound_of_text(self) -> Option<i32> {
+        self.modifier.filter(|_| self.ty.is_stored_as_text()).map(|modifier| modifier - HEADER)
+    }
+
+    /// The same type, in a column that is known to have no longer text.
+    pub fn no_longer_than(self, characters: i32) -> Self {
+        Self { longest_value: characters, ..self }
+    }
+
     fn longest_text(self) -> i32 {
-        match self.ty.kind() {
+        let by_type = match self.ty.kind() {
             Kind::Uuid => uuid::fmt::Hyphenated::LENGTH as i32,
             _ if self.ty.is_enum() => LONGEST_LABEL,
-            _ => self.modifier.map_or(i32::MAX, |modifier| modifier - HEADER),
-        }
+            _ => self.bound_of_text().unwrap_or(i32::MAX),
+        };
+        by_type.min(self.longest_value)
     }
 }
 

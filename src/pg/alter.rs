@@ -4,10 +4,10 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, AlterTableCmd, AlterTableStmt, Node, NodeTag, Oid};
 
-use crate::raw::{nodes, owned};
+use crate::raw::{node_as, nodes, owned};
 
 /// How ALTER COLUMN TYPE computes the new values.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub enum Using {
     /// The types and modifiers that it casts the column to, in turn. With no USING there are none.
     Casts(Vec<(Oid, i32)>),
@@ -24,8 +24,6 @@ pub enum Clause {
     SetExpression {
         column: String,
     },
-    /// The partition took writes for a time while it was no longer part of its table.
-    DetachConcurrently,
     /// It changes no value, other than in ways that the catalogs show.
     Plain,
     Unknown,
@@ -40,13 +38,6 @@ pub struct Statement {
     pub relabelled: Option<Oid>,
     /// The old and the new name of a schema.
     pub renamed_schema: Option<(String, String)>,
-}
-
-/// # Safety
-/// `node` is NULL or a node that lives for `'a`, and `T` is the struct of nodes with this tag.
-unsafe fn node_as<'a, T>(node: *const Node, tag: NodeTag) -> Option<&'a T> {
-    // SAFETY: the caller's promise.
-    unsafe { (node.as_ref()?.type_ == tag).then(|| &*node.cast()) }
 }
 
 impl Statement {
@@ -86,19 +77,15 @@ impl Clause {
     #[expect(non_upper_case_globals, reason = "the patterns are Postgres's names")]
     unsafe fn read(clause: &AlterTableCmd) -> Self {
         use pg_sys::AlterTableType::*;
-        // SAFETY: the caller's promise. Each struct is that of its tag.
-        let (column, partition) = unsafe {
-            let partition = node_as::<pg_sys::PartitionCmd>(clause.def, NodeTag::T_PartitionCmd);
-            (owned(clause.name), partition)
-        };
+        // SAFETY: the caller's promise.
+        let column = unsafe { owned(clause.name) };
         match clause.subtype {
             // SAFETY: the caller's promise.
             AT_AlterColumnType => Self::Retype { using: unsafe { using(clause, &column) }, column },
             #[cfg(not(any(feature = "pg15", feature = "pg16")))]
             AT_SetExpression => Self::SetExpression { column },
-            AT_DetachPartition if partition.is_some_and(|it| !it.concurrent) => Self::Plain,
-            AT_DetachPartition | AT_DetachPartitionFinalize => Self::DetachConcurrently,
-            AT_AddColumn | AT_DropColumn | AT_AttachPartition => Self::Plain,
+            AT_AddColumn | AT_DropColumn => Self::Plain,
+            AT_AttachPartition | AT_DetachPartition | AT_DetachPartitionFinalize => Self::Plain,
             AT_ColumnDefault | AT_DropExpression | AT_SetNotNull | AT_DropNotNull => Self::Plain,
             AT_AddIdentity | AT_SetIdentity | AT_DropIdentity => Self::Plain,
             AT_AddConstraint | AT_AlterConstraint | AT_ValidateConstraint => Self::Plain,

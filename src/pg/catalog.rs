@@ -82,6 +82,32 @@ pub fn file_at(relation: Oid, snapshot: &Snapshot) -> Option<Oid> {
     Some(class_at(relation, snapshot)?.relfilenode)
 }
 
+/// For a table that this transaction has dropped, and that the snapshot still sees: whether it is
+/// known to have had no page of its own. Its file stays until the commit.
+pub fn was_blank(dropped: Oid, snapshot: &Snapshot) -> bool {
+    let Some(class) = class_at(dropped, snapshot) else { return false };
+    if class.relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE {
+        return true;
+    }
+    // Another access method may keep its rows elsewhere.
+    if class.relam != pg_sys::HEAP_TABLE_AM_OID {
+        return false;
+    }
+    let (main, no_backend) = (pg_sys::ForkNumber::MAIN_FORKNUM, -1);
+    // SAFETY: the storage manager takes any name of a file, and closes it by the transaction's end.
+    unsafe {
+        let is_in_default = class.reltablespace == Oid::INVALID;
+        let space = if is_in_default { pg_sys::MyDatabaseTableSpace } else { class.reltablespace };
+        let (database, file) = (pg_sys::MyDatabaseId, class.relfilenode);
+        #[cfg(feature = "pg15")]
+        let name = pg_sys::RelFileNode { spcNode: space, dbNode: database, relNode: file };
+        #[cfg(not(feature = "pg15"))]
+        let name = pg_sys::RelFileLocator { spcOid: space, dbOid: database, relNumber: file };
+        let storage = pg_sys::smgropen(name, no_backend);
+        pg_sys::smgrexists(storage, main) && pg_sys::smgrnblocks(storage, main) == 0
+    }
+}
+
 pub fn row_type_at(relation: Oid, snapshot: &Snapshot) -> Option<Oid> {
     Some(class_at(relation, snapshot)?.reltype).filter(|&ty| ty != Oid::INVALID)
 }

@@ -159,6 +159,14 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The length of a text, as the database's encoding counts it.
+    pub fn characters(self) -> i32 {
+        // SAFETY: it reads no more than it is given.
+        self.with_bytes(|text| unsafe {
+            pg_sys::pg_mbstrlen_with_len(text.as_ptr().cast(), text.len() as i32)
+        })
+    }
+
     /// Whether both are NULL or hold the same bytes.
     pub fn same_image(left: Option<Value>, right: Option<Value>) -> bool {
         let (Some(left), Some(right)) = (left, right) else {
