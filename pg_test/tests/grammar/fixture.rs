@@ -32,6 +32,8 @@ const ROWS: &str = "
 pub fn cluster() -> Cluster {
     let cluster = Cluster::start_with(&[
         "allow_in_place_tablespaces = on",
+        // Its snapshots would keep deleted rows from the VACUUM of a step.
+        "autovacuum = off",
         "search_path = 'app, public'",
         "wal_level = minimal",
         "max_wal_senders = 0",
