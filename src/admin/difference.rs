@@ -129,7 +129,9 @@ impl Difference<'_> {
     fn has_text_of_length(&self, name: &str, characters: i32) -> bool {
         self.after.members.iter().any(|member| {
             let table = Relation::open(member.oid.into(), Lock::Read);
-            let Some(column) = table.column(name) else { return true };
+            // A half-detached partition was not retyped.
+            let column = table.column(name).filter(|column| column.ty.is_stored_as_text());
+            let Some(column) = column else { return true };
             let search = |memory: Memory| {
                 let mut scratch = Scratch::new(memory);
                 let mut length =
