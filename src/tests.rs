@@ -31,10 +31,22 @@ mod tests {
         assert_eq!(run("SELECT to_timestamp(0)::text"), "1970-01-01 09:00:00+09");
     }
 
-    /// Rust's own allocator would abort, and the client would get no message.
-    #[pg_test(error = "out of memory in pg_syncfeed")]
-    fn an_allocation_that_did_not_ask_first_ends_only_its_connection() {
+    #[pg_extern]
+    fn allocate_without_asking() {
         std::hint::black_box(Vec::<u8>::with_capacity(1 << 60));
+    }
+
+    /// Rust's own allocator would abort, and the client would get no message. The client is psql,
+    /// because pgrx's can see the socket close before it has read a FATAL error.
+    #[pg_test]
+    fn an_allocation_that_did_not_ask_first_ends_only_its_connection() {
+        let psql = std::env::current_exe().unwrap().with_file_name("psql");
+        let this_database = run("SELECT format('host=%s port=%s dbname=%s user=%s',
+            current_setting('unix_socket_directories'), current_setting('port'), current_database(), user)");
+        let arguments = ["-X", "-c", "SELECT tests.allocate_without_asking()", &this_database];
+        let output = std::process::Command::new(psql).args(arguments).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains("FATAL:  out of memory in pg_syncfeed"), "{message}");
     }
 
     #[pg_test]
