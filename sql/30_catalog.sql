@@ -31,14 +31,19 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT jsonb_array_elements_text(list)) WHERE jsonb_typeof(list) = 'array'
 $$;
 
--- A column's type, under any domains.
-CREATE FUNCTION syncfeed.column_type(tbl oid, column_name text) RETURNS regtype
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+CREATE FUNCTION syncfeed.base_type(type oid) RETURNS regtype
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     WITH RECURSIVE types (oid, depth) AS (
-        SELECT atttypid, 0 FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
+        SELECT type, 0
         UNION ALL
         SELECT typbasetype, depth + 1 FROM types JOIN pg_type USING (oid) WHERE typtype = 'd')
     SELECT oid FROM types ORDER BY depth DESC LIMIT 1
+$$;
+
+-- A column's type, under any domains.
+CREATE FUNCTION syncfeed.column_type(tbl oid, column_name text) RETURNS regtype
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.base_type(atttypid) FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
 $$;
 
 -- Since Postgres 18, a NOT NULL that is NOT VALID leaves the NULLs that were there.
@@ -49,13 +54,18 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         WHERE conrelid = attribute.attrelid AND contype = 'n' AND conkey = ARRAY[attribute.attnum] AND NOT convalidated)
 $$;
 
--- text, uuid or integer; NULL for a type that can be no owner.
-CREATE FUNCTION syncfeed.id_kind(tbl oid, column_name text) RETURNS text
+-- text, uuid or integer; NULL for a type that can be the id of no user or group.
+CREATE FUNCTION syncfeed.type_kind(type oid) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN oid = 'uuid'::regtype THEN 'uuid'
                 WHEN oid = ANY ('{int2,int4,int8}'::regtype[]) THEN 'integer'
                 WHEN typcategory = 'S' THEN 'text' END
-    FROM pg_type WHERE oid = syncfeed.column_type(tbl, column_name)
+    FROM pg_type WHERE oid = syncfeed.base_type(type)
+$$;
+
+CREATE FUNCTION syncfeed.id_kind(tbl oid, column_name text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.type_kind(atttypid) FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
 $$;
 
 -- Where policies hide rows from the caller, any row may be one.

@@ -29,7 +29,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
           AND strpos(index.relname, format('_%s_idx', array_to_string(columns, '_'))) = 0
           AND CASE suffix WHEN 'sync_idx' THEN 'sync_version' = ANY (columns[:2])
                           WHEN 'sync_time_idx' THEN syncfeed.config(tbl) #>> '{time,stamp}' = columns[indnatts]
-                          ELSE indnatts = 3 END)
+                          ELSE indnatts IN (2, 3) END)
 $$;
 
 -- What an interrupted build left behind.
@@ -78,17 +78,22 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE pid = worker AND phase IS NOT NULL
 $$;
 
--- Makes sure that an index leads with these columns. Online, each partition's is built concurrently,
--- and the parent's then only attaches them.
-CREATE PROCEDURE syncfeed.ensure_index(tbl regclass, columns text[], suffix text) LANGUAGE plpgsql AS $$
-DECLARE
-    leaf pg_catalog.regclass;
+CREATE PROCEDURE syncfeed.drop_invalid_indexes(tbl regclass, suffix text) LANGUAGE plpgsql AS $$
 BEGIN
     IF syncfeed.invalid_indexes(tbl, suffix) IS NOT NULL THEN
         CALL syncfeed.lock(tbl);
         PERFORM syncfeed.drop_indexes(syncfeed.invalid_indexes(tbl, suffix));
         CALL syncfeed.commit_if_online();
     END IF;
+END $$;
+
+-- Makes sure that an index leads with these columns. Online, each partition's is built concurrently,
+-- and the parent's then only attaches them.
+CREATE PROCEDURE syncfeed.ensure_index(tbl regclass, columns text[], suffix text) LANGUAGE plpgsql AS $$
+DECLARE
+    leaf pg_catalog.regclass;
+BEGIN
+    CALL syncfeed.drop_invalid_indexes(tbl, suffix);
     IF syncfeed.find_index(tbl, columns) IS NULL AND syncfeed.can_commit() THEN
         FOREACH leaf IN ARRAY syncfeed.unindexed_leaves(tbl, columns) LOOP
             PERFORM syncfeed.announce(tbl, 'building index', syncfeed.is_large(leaf), 0);

@@ -69,53 +69,105 @@ BEGIN
     RETURN key;
 END $$;
 
--- The kind of user id that a feed's other tables have. It tells no more than the catalogs do.
-CREATE FUNCTION syncfeed.feed_kind(feed text, other_than oid) RETURNS text
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.id_kind(relid, config #>> '{tracking,owner}') FROM syncfeed.tracked
-    WHERE config #>> '{tracking,feed}' = feed AND config #>> '{tracking,owner}' IS NOT NULL AND relid <> other_than
-    LIMIT 1
-$$;
-
-CREATE FUNCTION syncfeed.require_owner_column(tbl regclass, typed name, everyone boolean, feed text) RETURNS text
+-- {"column", "groups"} for an owner column. `overloads` are the functions that `groups` can mean.
+CREATE FUNCTION syncfeed.require_owner(tbl regclass, typed name, groups text, overloads oid[], user_kind text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner text := syncfeed.require_column(tbl, typed);
-    kind text := syncfeed.id_kind(tbl, owner);
+    column_name text := syncfeed.require_column(tbl, typed);
 BEGIN
-    IF everyone AND owner IS NOT NULL THEN
-        PERFORM syncfeed.refuse('a table cannot both have an owner and go to everyone', 'Pass only one of owner and everyone.');
-    ELSIF everyone AND (SELECT relrowsecurity FROM pg_class WHERE oid = tbl) AND NOT EXISTS (
+    IF syncfeed.id_kind(tbl, column_name) IS NULL OR column_name = 'sync_version' THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of table "%s" cannot hold a %s id', column_name, syncfeed.label(tbl),
+                             CASE WHEN groups IS NULL THEN 'user' ELSE 'group' END),
+            HINT = 'Name a text, uuid or integer column.';
+    END IF;
+    PERFORM syncfeed.refuse_generated(tbl, ARRAY[column_name], false);
+    RETURN jsonb_build_object('column', column_name, 'groups', CASE WHEN groups IS NOT NULL THEN
+        syncfeed.require_groups(tbl, column_name, groups, overloads, user_kind) END);
+END $$;
+
+-- A call takes one user id, which must fit each owner column of its feed.
+CREATE FUNCTION syncfeed.require_one_user_kind(tbl regclass, tracking jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    feed_kind text := coalesce(syncfeed.feed_kind(tracking ->> 'feed', tbl), syncfeed.user_kind(tbl, syncfeed.owners(tracking) -> 0));
+    other record;
+BEGIN
+    SELECT * INTO other FROM syncfeed.owner_columns(tracking), syncfeed.user_kind(tbl, owner) AS kind WHERE kind <> feed_kind LIMIT 1;
+    IF FOUND THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('%s of table "%s" is %s, but feed "%s" has %s user ids',
+                             CASE WHEN other.groups IS NOT NULL THEN format('the argument of the groups function %s', other.groups ->> 'name')
+                                  WHEN other.place > 0 THEN format('the owner column "%s"', other.column_name) ELSE 'the owner' END,
+                             syncfeed.label(tbl), other.kind, tracking ->> 'feed', feed_kind),
+            HINT = 'If the column names a group, pass groups => ''function''. Otherwise put the table in a feed of its own, with feed => ''name''.';
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.require_open_to_everyone(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (SELECT relrowsecurity FROM pg_class WHERE oid = tbl) AND NOT EXISTS (
         SELECT FROM pg_policy WHERE polrelid = tbl AND polcmd IN ('r', '*') AND polpermissive AND pg_get_expr(polqual, tbl) = 'true')
     THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table "%s" has row-level security that hides rows, so it cannot go to everyone', syncfeed.label(tbl)),
             DETAIL = 'Its deleted keys could not pass through its policies.',
             HINT = 'Give it a policy FOR SELECT USING (true), or track it with an owner.';
-    ELSIF everyone AND syncfeed.config(tbl) -> 'reads' <> 'null' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('table "%s" keeps read watermarks, so it needs an owner', syncfeed.label(tbl)),
-            HINT = 'Run CALL sync_untrack_reads() first.';
-    ELSIF NOT everyone AND owner IS NULL THEN
+    END IF;
+END $$;
+
+-- sync_track's own owner column, as a list of one; an empty list for everyone.
+CREATE FUNCTION syncfeed.require_audience(tbl regclass, typed name, everyone boolean, groups text, overloads oid[], feed text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF everyone AND coalesce(syncfeed.require_column(tbl, typed), groups) IS NOT NULL THEN
+        PERFORM syncfeed.refuse('a table cannot both have an owner or groups and go to everyone', 'Pass only one of owner and everyone.');
+    ELSIF NOT everyone AND typed IS NULL THEN
         RAISE null_value_not_allowed USING
             MESSAGE = format('table "%s" needs an owner', syncfeed.label(tbl)),
             HINT = 'Pass owner => ''column'', or everyone => true.';
-    ELSIF NOT everyone AND (kind IS NULL OR owner = 'sync_version') THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('column "%s" of table "%s" cannot hold a user id', owner, syncfeed.label(tbl)),
-            HINT = 'Name a text, uuid or integer column.';
-    ELSIF kind <> syncfeed.feed_kind(feed, tbl) THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('the owner of table "%s" is %s, but feed "%s" has %s user ids',
-                             syncfeed.label(tbl), kind, feed, syncfeed.feed_kind(feed, tbl)),
-            HINT = 'Put the table in a feed of its own, with feed => ''name''.';
+    ELSIF (everyone OR groups IS NOT NULL) AND syncfeed.config(tbl) -> 'reads' <> 'null' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table "%s" keeps read watermarks, so it needs an owner that is a user', syncfeed.label(tbl)),
+            HINT = 'Run CALL sync_untrack_reads() first. To show its rows to a group as well, use CALL sync_share().';
+    ELSIF everyone THEN
+        PERFORM syncfeed.require_open_to_everyone(tbl);
+        RETURN '[]';
     END IF;
-    RETURN owner;
+    RETURN jsonb_build_array(syncfeed.require_owner(tbl, typed, groups, overloads, syncfeed.feed_kind(feed, tbl)));
+END $$;
+
+-- Leaving out a column's groups would send the rows of channel 7 to user 7.
+CREATE FUNCTION syncfeed.require_groups_kept(tbl regclass, old jsonb, new jsonb, cure text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.refuse(
+        format('column "%s" of table "%s" has the groups of function %s, and this call gives none',
+               old ->> 'column', syncfeed.label(tbl), old #>> '{groups,name}'),
+        format('Pass groups again. If the rows should no longer go to groups, run CALL %s first.', cure))
+    WHERE old -> 'groups' <> 'null' AND new #>> '{groups,name}' IS NULL
+$$;
+
+-- What require_audience gave, and then the columns that sync_share has added.
+CREATE FUNCTION syncfeed.with_shares(tbl regclass, audience jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tracking jsonb := syncfeed.config(tbl) -> 'tracking';
+    shares jsonb := coalesce(jsonb_agg(owner ORDER BY place), '[]') FROM syncfeed.owner_columns(tracking)
+        WHERE place > 0 AND column_name IS DISTINCT FROM audience #>> '{0,column}';
+BEGIN
+    PERFORM syncfeed.require_groups_kept(tbl, owner, audience -> 0, 'sync_untrack()')
+    FROM syncfeed.owner_columns(tracking) WHERE place = 0 OR column_name = audience #>> '{0,column}';
+    IF audience = '[]' AND shares <> '[]' THEN
+        PERFORM syncfeed.refuse(format('table "%s" is shared by column "%s", so it cannot go to everyone', syncfeed.label(tbl), shares #>> '{0,column}'),
+                                'Run CALL sync_unshare() first.');
+    END IF;
+    RETURN audience || shares;
 END $$;
 
 CREATE FUNCTION syncfeed.tracking_options(
     tbl regclass, owner name, everyone boolean, feed text, columns name[], exclude name[], key name[],
-    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean)
+    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean, groups text, overloads oid[])
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     options jsonb := jsonb_build_object(
@@ -126,8 +178,9 @@ BEGIN
     IF octet_length(feed) NOT BETWEEN 1 AND 200 THEN
         PERFORM syncfeed.refuse('a feed''s name must have 1 to 200 bytes', 'Leave feed out to use "default".');
     END IF;
+    options := syncfeed.with_owners(options, syncfeed.with_shares(tbl, syncfeed.require_audience(tbl, owner, everyone, groups, overloads, feed)));
+    PERFORM syncfeed.require_one_user_kind(tbl, options);
     options := options || jsonb_build_object(
-        'owner', syncfeed.require_owner_column(tbl, owner, everyone, feed),
         'key', syncfeed.require_key(tbl, key),
         'columns', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns)),
         'exclude', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(exclude, '{}'))),
@@ -136,6 +189,6 @@ BEGIN
     IF options -> 'ignore' <> '[]' AND NOT skip_unchanged THEN
         PERFORM syncfeed.refuse('ignore has no effect without skip_unchanged', 'Also pass skip_unchanged => true.');
     END IF;
-    PERFORM syncfeed.refuse_generated(tbl, ARRAY[options ->> 'owner', options ->> 'soft_delete'], false);
+    PERFORM syncfeed.refuse_generated(tbl, ARRAY[options ->> 'soft_delete'], false);
     RETURN options;
 END $$;

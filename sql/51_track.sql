@@ -1,12 +1,21 @@
 -- sync_track and sync_untrack. Each step looks at what is there, so the same CALL finishes an
 -- interrupted one.
 
--- (owner, sync_version, key...). An owner that is in the key is repeated only by an adopted index.
-CREATE FUNCTION syncfeed.sync_index_columns(tbl regclass, options jsonb) RETURNS text[]
+-- (owner, sync_version, key...) for each owner column, or once with none for everyone. An owner that
+-- is in the key is repeated only by an adopted index.
+CREATE FUNCTION syncfeed.sync_indexes(tbl regclass, options jsonb) RETURNS SETOF text[]
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT CASE WHEN syncfeed.find_index(tbl, front || key) IS NOT NULL THEN front || key
-                ELSE front || array_remove(key, options ->> 'owner') END
-    FROM syncfeed.names(options -> 'key') AS key, array_remove(ARRAY[options ->> 'owner', 'sync_version'], NULL) AS front
+                ELSE front || array_remove(key, column_name) END
+    FROM syncfeed.names(options -> 'key') AS key LEFT JOIN syncfeed.owner_columns(options) ON true,
+         array_remove(ARRAY[column_name, 'sync_version'], NULL) AS front
+    ORDER BY place
+$$;
+
+-- The columns of one that is missing; NULL if none is.
+CREATE FUNCTION syncfeed.missing_sync_index(tbl regclass, options jsonb) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT columns FROM syncfeed.sync_indexes(tbl, options) AS columns WHERE syncfeed.find_index(tbl, columns) IS NULL LIMIT 1
 $$;
 
 -- Every write overwrites sync_version. So one that the table already has must be meant for us: its
@@ -20,7 +29,7 @@ DECLARE
 BEGIN
     IF syncfeed.column_type(tbl, 'sync_version') IS NULL THEN
         RETURN;
-    ELSIF NOT is_in_use AND syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options)) IS NULL THEN
+    ELSIF NOT is_in_use AND syncfeed.missing_sync_index(tbl, options) IS NOT NULL THEN
         is_in_use := syncfeed.has_row_where(tbl, 'sync_version <> 0');
     END IF;
     IF is_in_use THEN
@@ -81,30 +90,45 @@ $$;
 CREATE FUNCTION syncfeed.change_options(tbl regclass, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    needed regclass := syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options));
-    ours regclass[] := syncfeed.our_indexes(tbl, 'sync_idx');
+    needed regclass[] := ARRAY(SELECT syncfeed.find_index(tbl, columns) FROM syncfeed.sync_indexes(tbl, options) AS columns);
+    needless regclass[] := ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_idx')) EXCEPT SELECT unnest(needed));
 BEGIN
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
     PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options));
-    IF array_remove(ours, needed) <> '{}' THEN
-        PERFORM syncfeed.drop_indexes(array_remove(ours, needed));
-        IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed) THEN
-            PERFORM syncfeed.run_ddl(format('ALTER INDEX %s RENAME TO %I', needed, syncfeed.free_index_name(tbl, 'sync_idx')));
+    IF needless <> '{}' THEN
+        PERFORM syncfeed.drop_indexes(needless);
+        IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed[1]) THEN
+            PERFORM syncfeed.run_ddl(format('ALTER INDEX %s RENAME TO %I', needed[1], syncfeed.free_index_name(tbl, 'sync_idx')));
         END IF;
+    END IF;
+END $$;
+
+-- Builds the indexes that the options need, and only then puts them in force.
+CREATE PROCEDURE syncfeed.apply_options(tbl regclass, options jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL syncfeed.drop_invalid_indexes(tbl, 'sync_idx');
+    FOR owner_column IN 1..8 LOOP
+        EXIT WHEN syncfeed.missing_sync_index(tbl, options) IS NULL;
+        CALL syncfeed.ensure_index(tbl, syncfeed.missing_sync_index(tbl, options), 'sync_idx');
+    END LOOP;
+    IF syncfeed.has_other_options(tbl, options) THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.change_options(tbl, options);
     END IF;
 END $$;
 
 CREATE PROCEDURE @extschema@.sync_track(
     tbl regclass, owner name = NULL, everyone boolean = false, feed text = 'default', columns name[] = NULL,
     exclude name[] = NULL, key name[] = NULL, soft_delete name = NULL, skip_unchanged boolean = false,
-    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false)
+    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false, groups text = NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
     options pg_catalog.jsonb;
 BEGIN
     CALL syncfeed.begin_work(tbl);
     options := syncfeed.tracking_options(
-        tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text);
+        tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text,
+        groups, syncfeed.functions_called(groups));
     IF NOT syncfeed.has_traces(tbl) THEN
         PERFORM syncfeed.require_version_column_free(tbl, options), syncfeed.require_subscribable(tbl);
     END IF;
@@ -113,11 +137,7 @@ BEGIN
         PERFORM syncfeed.start_stamping(tbl, options);
         CALL syncfeed.commit_if_online();
     END IF;
-    CALL syncfeed.ensure_index(tbl, syncfeed.sync_index_columns(tbl, options), 'sync_idx');
-    IF syncfeed.has_other_options(tbl, options) THEN
-        CALL syncfeed.lock(tbl);
-        PERFORM syncfeed.change_options(tbl, options);
-    END IF;
+    CALL syncfeed.apply_options(tbl, options);
     PERFORM syncfeed.save(tbl, '{"ready": true}');
     CALL syncfeed.end_work(tbl);
 END $$;

@@ -25,8 +25,8 @@ DECLARE
     found_name text := syncfeed.require_column(tbl, syncfeed.find_column(tbl, typed), types);
 BEGIN
     PERFORM syncfeed.refuse_generated(tbl, ARRAY[found_name], true);
-    IF tracking -> 'key' ? found_name OR found_name IN (tracking ->> 'owner', tracking ->> 'soft_delete', 'sync_version')
-        OR syncfeed.unquoted(typed) = ''
+    IF tracking -> 'key' ? found_name OR found_name IN (tracking ->> 'soft_delete', 'sync_version')
+        OR found_name IN (SELECT column_name FROM syncfeed.owner_columns(tracking)) OR syncfeed.unquoted(typed) = ''
     THEN
         PERFORM syncfeed.refuse(format('column "%s" of table "%s" cannot take this part', typed, syncfeed.label(tbl)),
                                 'Name a column other than the key, the owner, the soft-delete column and sync_version.');
@@ -45,14 +45,15 @@ END $$;
 CREATE FUNCTION syncfeed.require_owned_rows(tbl regclass) RETURNS text
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner text := syncfeed.require_tracked(tbl) #>> '{tracking,owner}';
+    owner jsonb := syncfeed.owners(syncfeed.require_tracked(tbl) -> 'tracking') -> 0;
 BEGIN
-    IF owner IS NULL THEN
+    IF owner IS NULL OR owner -> 'groups' <> 'null' THEN
         RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('table "%s" goes to everyone, and read state belongs to one user', syncfeed.label(tbl)),
-            HINT = 'Track it with an owner.';
+            MESSAGE = format('table "%s" goes to %s, and read state belongs to one user', syncfeed.label(tbl),
+                             CASE WHEN owner IS NULL THEN 'everyone' ELSE 'groups' END),
+            HINT = 'Track it with an owner that is a user. Where messages go to groups, name the column of groups as their peer.';
     END IF;
-    RETURN owner;
+    RETURN owner ->> 'column';
 END $$;
 
 CREATE FUNCTION syncfeed.reads_options(tbl regclass, peer name, watermark name, normalizer jsonb, unread_flag name, notify boolean)
@@ -118,11 +119,21 @@ BEGIN
 END $$;
 COMMENT ON PROCEDURE @extschema@.sync_untrack_reads IS 'stops keeping a table''s read watermark, and leaves its column';
 
-CREATE FUNCTION syncfeed.unread_options(tbl regclass, messages regclass, peer name, id name, inbound name, clamp boolean)
+-- The owner column that says which messages are a user's: the peer if it names a group, or else the
+-- first that holds a user id and is not the peer. Unread::owner_in makes the same choice in the library.
+CREATE FUNCTION syncfeed.owner_of_messages(messages regclass, peer text) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce((SELECT owner FROM syncfeed.owner_columns(syncfeed.require_tracked(messages) -> 'tracking')
+                     WHERE groups IS NULL OR column_name = peer ORDER BY groups IS NULL, column_name = peer, place LIMIT 1),
+                    to_jsonb(syncfeed.require_owned_rows(messages)))
+$$;
+
+CREATE FUNCTION syncfeed.unread_options(tbl regclass, messages regclass, peer name, id name, inbound name, clamp boolean, sender name)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     reads jsonb := syncfeed.section(tbl, 'reads');
     options jsonb;
+    user_kind text;
 BEGIN
     PERFORM syncfeed.require_arguments(jsonb_build_object('messages', messages, 'peer', peer, 'id', id, 'clamp', clamp));
     IF reads IS NULL THEN
@@ -136,35 +147,41 @@ BEGIN
         'peer', syncfeed.require_column(messages, peer),
         'id', syncfeed.require_column(messages, id, '{bigint,integer,smallint}'),
         'inbound', syncfeed.require_column(messages, inbound, '{boolean}'),
-        'clamp', clamp);
-    IF syncfeed.id_kind(messages, syncfeed.require_owned_rows(messages)) <> syncfeed.id_kind(tbl, syncfeed.require_owned_rows(tbl))
+        'clamp', clamp) || jsonb_strip_nulls(jsonb_build_object('sender', syncfeed.require_column(messages, sender)));
+    user_kind := syncfeed.id_kind(tbl, syncfeed.require_owned_rows(tbl));
+    IF syncfeed.user_kind(messages, syncfeed.owner_of_messages(messages, options ->> 'peer')) <> user_kind
         OR coalesce(syncfeed.id_kind(messages, options ->> 'peer'), syncfeed.column_type(messages, options ->> 'peer')::text)
             <> coalesce(syncfeed.id_kind(tbl, reads ->> 'peer'), syncfeed.column_type(tbl, reads ->> 'peer')::text)
     THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('tables "%s" and "%s" have owners or peers of different kinds', syncfeed.label(tbl), syncfeed.label(messages)),
             HINT = 'Name the column of messages that holds the same values as the watermark table''s peer.';
+    ELSIF sender IS NOT NULL AND syncfeed.id_kind(messages, options ->> 'sender') IS DISTINCT FROM user_kind THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of table "%s" cannot hold a user id', options ->> 'sender', syncfeed.label(messages)),
+            HINT = format('Name the column that says who wrote a message. User ids are %s here.', user_kind);
     END IF;
-    PERFORM syncfeed.refuse_generated(messages, ARRAY[options ->> 'peer', options ->> 'id', options ->> 'inbound'], false);
+    PERFORM syncfeed.refuse_generated(messages, ARRAY[options ->> 'peer', options ->> 'id', options ->> 'inbound', options ->> 'sender'], false);
     RETURN options;
 END $$;
 
 CREATE FUNCTION syncfeed.unread_index_columns(messages regclass, options jsonb) RETURNS text[]
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT ARRAY[syncfeed.require_owned_rows(messages), options ->> 'peer', options ->> 'id']
+    SELECT array_remove(ARRAY[CASE WHEN owner -> 'groups' = 'null' THEN owner ->> 'column' END, options ->> 'peer', options ->> 'id'], NULL)
+    FROM syncfeed.owner_of_messages(messages, options ->> 'peer') AS owner
 $$;
 
 CREATE PROCEDURE @extschema@.sync_track_unread(
-    tbl regclass, messages regclass, peer name, id name = 'id', inbound name = NULL, clamp boolean = false)
+    tbl regclass, messages regclass, peer name, id name = 'id', inbound name = NULL, clamp boolean = false, sender name = NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
-    options pg_catalog.jsonb := syncfeed.unread_options(tbl, messages, peer, id, inbound, clamp);
+    options pg_catalog.jsonb := syncfeed.unread_options(tbl, messages, peer, id, inbound, clamp, sender);
 BEGIN
     CALL syncfeed.begin_work(messages);
     CALL syncfeed.ensure_index(messages, syncfeed.unread_index_columns(messages, options), 'sync_unread_idx');
     CALL syncfeed.end_work(messages);
     CALL syncfeed.begin_work(tbl);
-    options := syncfeed.unread_options(tbl, messages, peer, id, inbound, clamp);
+    options := syncfeed.unread_options(tbl, messages, peer, id, inbound, clamp, sender);
     PERFORM syncfeed.save(tbl, pg_catalog.jsonb_build_object('unread', options));
     CALL syncfeed.end_work(tbl);
 END $$;

@@ -66,7 +66,7 @@ $$;
 
 CREATE FUNCTION syncfeed.time_index_columns(tbl regclass) RETURNS text[]
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT array_remove(ARRAY[config #>> '{tracking,owner}', config #>> '{time,stamp}'], NULL) FROM syncfeed.config(tbl) AS config
+    SELECT array_remove(ARRAY[syncfeed.first_owner(config -> 'tracking'), config #>> '{time,stamp}'], NULL) FROM syncfeed.config(tbl) AS config
 $$;
 
 CREATE TYPE syncfeed.backfill_state AS (

@@ -31,7 +31,7 @@ BEGIN
 
     SELECT min(name) INTO taken FROM unnest(governed) AS name
     WHERE config #> '{tracking,key}' ? name
-       OR name IN (config #>> '{tracking,owner}', config #>> '{reads,watermark}', config #>> '{time,stamp}', 'sync_version')
+       OR name IN (syncfeed.first_owner(config -> 'tracking'), config #>> '{reads,watermark}', config #>> '{time,stamp}', 'sync_version')
        OR EXISTS (SELECT FROM jsonb_array_elements(others) AS rule WHERE rule ->> 'clock' = name OR rule -> 'columns' ? name);
     IF taken IS NOT NULL THEN
         PERFORM syncfeed.refuse(format('column "%s" of table "%s" cannot be in this rule', taken, syncfeed.label(tbl)),

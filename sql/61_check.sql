@@ -37,7 +37,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT json_build_array(NULL, 'error',
                                 format('the owner columns of feed "%s" are of several kinds: %s', feed, string_agg(DISTINCT kind, ', ')),
                                 'Give them all one kind of user id. A call fails if its user_id does not fit one of them.')
-        FROM syncfeed.tracked, syncfeed.id_kind(relid, config #>> '{tracking,owner}') AS kind, LATERAL (SELECT config #>> '{tracking,feed}') AS of (feed)
+        FROM syncfeed.tracked, syncfeed.owner_columns(config -> 'tracking'), syncfeed.user_kind(relid, owner) AS kind,
+             LATERAL (SELECT config #>> '{tracking,feed}') AS of (feed)
         GROUP BY feed HAVING count(DISTINCT kind) > 1
         UNION ALL
         SELECT json_build_array(NULL, 'error', format('event trigger "%s" is not enabled always, so DDL may go unnoticed', evtname),

@@ -12,27 +12,45 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE value <> 'null' AND value IS DISTINCT FROM defaults -> name
 $$;
 
+-- A `groups` function as an argument names it: with its argument's type only where it is overloaded.
+CREATE FUNCTION syncfeed.groups_argument(groups jsonb) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN cardinality(syncfeed.overloads(name, '{}')) > 1
+                THEN coalesce(syncfeed.stable_function(groups ->> 'schema', groups ->> 'name', groups ->> 'takes')::regprocedure::text, name)
+                ELSE name END
+    FROM format('%I.%I', groups ->> 'schema', groups ->> 'name') AS name
+$$;
+
+-- {"owner", "groups"} for each owner column, as sync_track and sync_share take them.
+CREATE FUNCTION syncfeed.owner_arguments(tracking jsonb) RETURNS TABLE (place int, arguments jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups)) FROM syncfeed.owner_columns(tracking)
+$$;
+
 -- The CALLs that would set a table up as it is, one on each line.
 CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
-    WITH tracking (options) AS (
-        SELECT (config -> 'tracking') || jsonb_build_object(
+    WITH owners AS (SELECT * FROM syncfeed.owner_arguments(config -> 'tracking')),
+    tracking (options) AS (
+        SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{}') || jsonb_build_object(
             'everyone', config #> '{tracking,owner}' = 'null',
             -- A column stays excluded after it is dropped, but sync_track would not find it.
             'exclude', syncfeed.in_column_order(tbl, syncfeed.names(config #> '{tracking,exclude}')))),
     calls (place, name, arguments) AS (
-        SELECT 1, 'sync_track', syncfeed.named_arguments(
-            options, '{owner,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
+        SELECT 0, 'sync_track', syncfeed.named_arguments(
+            options, '{owner,groups,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
             '{"everyone": false, "feed": "default", "exclude": [], "skip_unchanged": false, "ignore": [], "notify": false, "numbers_as_text": false}')
         FROM tracking
         UNION ALL
-        SELECT 2, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
+        SELECT place, 'sync_share', syncfeed.named_arguments(arguments, '{owner,groups}') FROM owners WHERE place > 0
         UNION ALL
-        SELECT 3, 'sync_track_unread', syncfeed.named_arguments(config -> 'unread', '{messages,peer,id,inbound,clamp}', '{"clamp": false}')
+        SELECT 10, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
         UNION ALL
-        SELECT 4, 'sync_track_time', syncfeed.named_arguments(config -> 'time', '{stamp}')
+        SELECT 11, 'sync_track_unread', syncfeed.named_arguments(config -> 'unread', '{messages,peer,id,inbound,clamp,sender}', '{"clamp": false}')
         UNION ALL
-        SELECT 4 + place, 'sync_merge_rule', syncfeed.named_arguments(
+        SELECT 12, 'sync_track_time', syncfeed.named_arguments(config -> 'time', '{stamp}')
+        UNION ALL
+        SELECT 12 + place, 'sync_merge_rule', syncfeed.named_arguments(
             rule || jsonb_build_object('max_skew', justify_hours((rule ->> 'max_skew_microseconds')::bigint * interval '1 microsecond')),
             '{clock,columns,ties,max_skew}', '{"ties": "incoming", "max_skew": "00:01:00"}')
         FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place))
@@ -56,7 +74,7 @@ SELECT syncfeed.label(relid) AS table_name,
        CASE WHEN (config -> 'ready')::boolean AND syncfeed.is_broken(relid) THEN 'broken'
             WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false' THEN 'ready'
             WHEN is_claimed THEN 'adopting' ELSE 'interrupted' END AS state,
-       tracking.owner, tracking.owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
+       first_owner::name COLLATE "C" AS owner, first_owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
        tracking.soft_delete, tracking.skip_unchanged, tracking.ignore, tracking.notify, tracking.numbers_as_text,
        nullif(config -> 'reads', 'null') - 'registered' AS reads,
        nullif(config -> 'unread', 'null') AS unread,
@@ -68,14 +86,17 @@ SELECT syncfeed.label(relid) AS table_name,
        (SELECT sum(pg_relation_size(indexrelid))::bigint FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
         WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
        work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
-       syncfeed.definition(relid, config) AS definition
+       syncfeed.definition(relid, config) AS definition,
+       (SELECT arguments ->> 'groups' FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place = 0) AS groups,
+       (SELECT jsonb_agg(arguments ORDER BY place) FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place > 0) AS shares
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
                               WHERE classid = 'pg_extension'::regclass AND objsubid = 1))) AS claim (is_claimed)
 LEFT JOIN (SELECT relid AS busy, phase, rows_done, rows_total, seconds_left FROM syncfeed.progress) AS work ON is_claimed AND busy = relid,
+syncfeed.first_owner(config -> 'tracking') AS first_owner,
 jsonb_to_record(config -> 'tracking') AS tracking (
-    feed text, owner name, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
+    feed text, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
     ignore name[], notify boolean, numbers_as_text boolean)
 WHERE has_any_column_privilege(relid, 'SELECT') OR relid IS NOT NULL AND pg_has_role('pg_monitor', 'USAGE');
 COMMENT ON VIEW @extschema@.sync_tables IS 'the tracked tables that the caller may read or monitor: their options, state and size';

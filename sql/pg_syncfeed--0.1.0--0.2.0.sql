@@ -46,6 +46,16 @@ CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.run
     FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
 ALTER TABLE syncfeed.runs ENABLE REPLICA TRIGGER skip_replicated;
 
+-- These gain arguments, so they are made anew. The old ones stay until their privileges are copied.
+ALTER PROCEDURE @extschema@.sync_track(regclass, name, boolean, text, name[], name[], name[], name, boolean, name[], boolean, boolean)
+    RENAME TO old_sync_track;
+ALTER PROCEDURE @extschema@.sync_track_unread(regclass, regclass, name, name, name, boolean) RENAME TO old_sync_track_unread;
+
+DROP FUNCTION syncfeed.require_owner_column;
+DROP FUNCTION syncfeed.tracking_options;
+DROP FUNCTION syncfeed.sync_index_columns;
+DROP FUNCTION syncfeed.unread_options;
+
 CREATE OR REPLACE FUNCTION syncfeed.store(tbl oid, new_config jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -81,11 +91,38 @@ CREATE FUNCTION syncfeed.is_refused(tbl oid) RETURNS boolean LANGUAGE c AS 'MODU
 
 CREATE FUNCTION syncfeed.forget_user(user_id text, feed text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_forget_user';
 
+CREATE FUNCTION syncfeed.base_type(type oid) RETURNS regtype
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE types (oid, depth) AS (
+        SELECT type, 0
+        UNION ALL
+        SELECT typbasetype, depth + 1 FROM types JOIN pg_type USING (oid) WHERE typtype = 'd')
+    SELECT oid FROM types ORDER BY depth DESC LIMIT 1
+$$;
+
+CREATE OR REPLACE FUNCTION syncfeed.column_type(tbl oid, column_name text) RETURNS regtype
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.base_type(atttypid) FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
+$$;
+
 CREATE FUNCTION syncfeed.is_never_null(attribute pg_attribute) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT attribute.attnotnull AND NOT EXISTS (
         SELECT FROM pg_constraint
         WHERE conrelid = attribute.attrelid AND contype = 'n' AND conkey = ARRAY[attribute.attnum] AND NOT convalidated)
+$$;
+
+CREATE FUNCTION syncfeed.type_kind(type oid) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN oid = 'uuid'::regtype THEN 'uuid'
+                WHEN oid = ANY ('{int2,int4,int8}'::regtype[]) THEN 'integer'
+                WHEN typcategory = 'S' THEN 'text' END
+    FROM pg_type WHERE oid = syncfeed.base_type(type)
+$$;
+
+CREATE OR REPLACE FUNCTION syncfeed.id_kind(tbl oid, column_name text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.type_kind(atttypid) FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
 $$;
 
 CREATE FUNCTION syncfeed.has_row_where(tbl regclass, condition text) RETURNS boolean
@@ -98,6 +135,140 @@ BEGIN
     END IF;
     EXECUTE format('SELECT EXISTS (SELECT FROM %s WHERE %s)', tbl, condition) INTO answer;
     RETURN answer;
+END $$;
+
+CREATE FUNCTION syncfeed.owners(tracking jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE jsonb_typeof(tracking -> 'owner')
+               WHEN 'array' THEN tracking -> 'owner'
+               WHEN 'string' THEN jsonb_build_array(jsonb_build_object('column', tracking -> 'owner', 'groups', NULL))
+               ELSE '[]' END
+$$;
+
+CREATE FUNCTION syncfeed.with_owners(tracking jsonb, owners jsonb) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT tracking || jsonb_build_object(
+        'owner', CASE WHEN jsonb_array_length(owners) > 1 OR owners #> '{0,groups}' <> 'null' THEN owners ELSE owners #> '{0,column}' END)
+$$;
+
+CREATE FUNCTION syncfeed.owner_columns(tracking jsonb) RETURNS TABLE (place int, column_name text, groups jsonb, owner jsonb)
+LANGUAGE sql IMMUTABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT number::int - 1, item ->> 'column', nullif(item -> 'groups', 'null'), item
+    FROM jsonb_array_elements(syncfeed.owners(tracking)) WITH ORDINALITY AS items (item, number)
+$$;
+
+CREATE FUNCTION syncfeed.first_owner(tracking jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.owners(tracking) #>> '{0,column}'
+$$;
+
+CREATE FUNCTION syncfeed.user_kind(tbl oid, owner jsonb) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN takes IS NULL THEN syncfeed.id_kind(tbl, owner ->> 'column')
+                WHEN takes IN ('int2', 'int4', 'int8') THEN 'integer'
+                WHEN takes = 'uuid' THEN 'uuid' ELSE 'text' END
+    FROM (SELECT owner #>> '{groups,takes}') AS argument (takes)
+$$;
+
+CREATE OR REPLACE FUNCTION syncfeed.feed_kind(feed text, other_than oid) RETURNS text
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.user_kind(relid, syncfeed.owners(config -> 'tracking') -> 0) FROM syncfeed.tracked
+    WHERE config #>> '{tracking,feed}' = feed AND config #>> '{tracking,owner}' IS NOT NULL AND relid <> other_than
+    LIMIT 1
+$$;
+
+CREATE FUNCTION syncfeed.functions_called(typed text) RETURNS oid[]
+LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    IF pg_catalog.regexp_like(typed, '\([^()]*[^()\s][^()]*\)\s*$') THEN
+        RETURN ARRAY[pg_catalog.to_regprocedure(typed)::pg_catalog.oid];
+    END IF;
+    RETURN syncfeed.overloads(typed, pg_catalog.current_schemas(false));
+EXCEPTION WHEN syntax_error OR invalid_name OR invalid_text_representation OR invalid_parameter_value OR undefined_object THEN
+    RETURN '{}';
+END $$;
+
+CREATE FUNCTION syncfeed.overloads(typed text, path name[]) RETURNS oid[]
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH bare (text) AS (SELECT trim(regexp_replace(typed, '\(\s*\)\s*$', ''))),
+    readings (parts, rank) AS (SELECT parse_ident(text), 1 FROM bare UNION ALL SELECT string_to_array(text, '.'), 2 FROM bare)
+    SELECT coalesce((
+        SELECT array_agg(pg_proc.oid)
+        FROM readings JOIN pg_proc ON proname = parts[cardinality(parts)]::name JOIN pg_namespace ON pg_namespace.oid = pronamespace
+        WHERE CASE cardinality(parts) WHEN 1 THEN nspname = ANY (path) WHEN 2 THEN nspname = parts[1]::name END
+        GROUP BY rank, nspname ORDER BY rank, array_position(path, nspname) LIMIT 1), '{}')
+$$;
+
+CREATE FUNCTION syncfeed.unfitness(fn pg_proc, kind text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN fn.pronargs <> 1 OR syncfeed.type_kind(fn.proargtypes[0]) IS NULL THEN 'does not take one text, uuid or integer'
+                WHEN NOT fn.proretset THEN 'does not return a set'
+                WHEN syncfeed.type_kind(fn.prorettype) IS DISTINCT FROM kind
+                    THEN format('returns %s, and the column holds %s ids', fn.prorettype::regtype, kind)
+                WHEN fn.provolatile = 'v' THEN 'is volatile' END
+$$;
+
+CREATE FUNCTION syncfeed.require_groups(tbl regclass, column_name text, typed text, overloads oid[], user_kind text) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    kind text := syncfeed.id_kind(tbl, column_name);
+    best record;
+BEGIN
+    SELECT nspname, proname, typname, problem, count(*) OVER (PARTITION BY problem IS NULL, is_foreign) AS equals INTO best
+    FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace
+    LEFT JOIN pg_type ON pg_type.oid = syncfeed.base_type(proargtypes[0]), syncfeed.unfitness(pg_proc, kind) AS problem,
+    coalesce(syncfeed.type_kind(proargtypes[0]) <> user_kind, false) AS is_foreign
+    WHERE pg_proc.oid = ANY (overloads) AND prokind = 'f' AND pronamespace <> pg_my_temp_schema()
+    ORDER BY problem IS NOT NULL, is_foreign, pronargs <> 1 LIMIT 1;
+    IF NOT FOUND THEN
+        RAISE undefined_function USING
+            MESSAGE = format('function %s does not exist', left(typed, 200)),
+            HINT = 'Give the name of a permanent function, with its schema if that is not on the search_path.';
+    ELSIF best.problem IS NOT NULL THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('function %s cannot give the groups of column "%s" of table "%s": it %s', typed, column_name, syncfeed.label(tbl), best.problem),
+            HINT = format('Name a STABLE function that takes a user id, and RETURNS SETOF %s.', syncfeed.column_type(tbl, column_name));
+    ELSIF best.equals > 1 THEN
+        RAISE ambiguous_function USING
+            MESSAGE = format('several functions are named %s', typed),
+            HINT = format('Add the type of its argument, as in groups => %L.', format('%I(%s)', best.proname, best.typname));
+    END IF;
+    RETURN jsonb_build_object('schema', best.nspname, 'name', best.proname, 'takes', best.typname);
+END $$;
+
+CREATE FUNCTION syncfeed.stable_function(schema_name text, function_name text, takes text) RETURNS oid
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_proc.oid
+    FROM pg_proc JOIN pg_namespace ON pg_namespace.oid = pronamespace JOIN pg_type ON pg_type.oid = syncfeed.base_type(proargtypes[0])
+    WHERE (nspname, proname, typname) = (schema_name::name, function_name::name, takes::name)
+      AND pronargs = 1 AND proretset AND provolatile <> 'v'
+$$;
+
+CREATE FUNCTION syncfeed.reads_of(fn oid) RETURNS json
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+BEGIN
+    RETURN (
+        WITH RECURSIVE used (catalog, object) AS (
+            SELECT 'pg_proc'::regclass::oid, fn
+            UNION
+            SELECT further.* FROM used, LATERAL (
+                SELECT refclassid, refobjid FROM pg_depend
+                WHERE (classid, objid) = (catalog, object) AND catalog <> 'pg_class'::regclass
+                  AND refclassid = ANY ('{pg_class,pg_proc,pg_operator}'::regclass[])
+                UNION ALL
+                SELECT 'pg_rewrite'::regclass, oid FROM pg_rewrite WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
+                UNION ALL
+                SELECT 'pg_policy'::regclass, oid FROM pg_policy WHERE catalog = 'pg_class'::regclass AND polrelid = object AND polcmd IN ('r', '*')
+                UNION ALL
+                SELECT 'pg_class'::regclass, inhrelid FROM pg_inherits WHERE catalog = 'pg_class'::regclass AND inhparent = object) AS further),
+        opaque AS (
+            SELECT FROM used JOIN pg_proc ON catalog = 'pg_proc'::regclass AND pg_proc.oid = object JOIN pg_language ON pg_language.oid = prolang
+            WHERE prosqlbody IS NULL AND (object = fn OR NOT (lanname IN ('c', 'internal') AND provolatile = 'i' OR EXISTS (
+                SELECT FROM syncfeed.identity JOIN pg_namespace ON nspname = schema_name
+                WHERE (pg_namespace.oid, function_name, 0) = (pronamespace, proname, pronargs)))))
+        SELECT json_build_object(
+            'relations', ARRAY(SELECT object::bigint FROM used WHERE catalog = 'pg_class'::regclass ORDER BY 1),
+            'is_complete', NOT EXISTS (TABLE opaque)));
 END $$;
 
 CREATE FUNCTION syncfeed.run_ddl(statement text) RETURNS void
@@ -191,6 +362,23 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE OR REPLACE FUNCTION syncfeed.our_indexes(tbl regclass, suffix text) RETURNS regclass[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(
+        SELECT indexrelid::regclass
+        FROM syncfeed.members(tbl) AS member JOIN pg_index ON indrelid = member.oid
+        JOIN pg_class AS index ON index.oid = indexrelid,
+        LATERAL (SELECT array_agg(attname::text ORDER BY place) AS columns
+                 FROM unnest(indkey) WITH ORDINALITY AS key (number, place)
+                 JOIN pg_attribute ON attrelid = indrelid AND attnum = number) AS indexed
+        WHERE index.relname ~ format('_%s\d*$', suffix) AND NOT index.relispartition
+          AND NOT indisunique AND NOT indisexclusion AND indexprs IS NULL AND indpred IS NULL
+          AND strpos(index.relname, format('_%s_idx', array_to_string(columns, '_'))) = 0
+          AND CASE suffix WHEN 'sync_idx' THEN 'sync_version' = ANY (columns[:2])
+                          WHEN 'sync_time_idx' THEN syncfeed.config(tbl) #>> '{time,stamp}' = columns[indnatts]
+                          ELSE indnatts IN (2, 3) END)
+$$;
+
 CREATE OR REPLACE FUNCTION syncfeed.drop_indexes(indexes regclass[]) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -205,6 +393,34 @@ BEGIN
     IF syncfeed.find_index(tbl, columns) IS NULL THEN
         PERFORM syncfeed.run_ddl(format('CREATE INDEX %I ON %s (%s)', syncfeed.free_index_name(tbl, suffix), tbl,
                                         (SELECT string_agg(quote_ident(name), ', ') FROM unnest(columns) AS name)));
+    END IF;
+END $$;
+
+CREATE PROCEDURE syncfeed.drop_invalid_indexes(tbl regclass, suffix text) LANGUAGE plpgsql AS $$
+BEGIN
+    IF syncfeed.invalid_indexes(tbl, suffix) IS NOT NULL THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.drop_indexes(syncfeed.invalid_indexes(tbl, suffix));
+        CALL syncfeed.commit_if_online();
+    END IF;
+END $$;
+
+CREATE OR REPLACE PROCEDURE syncfeed.ensure_index(tbl regclass, columns text[], suffix text) LANGUAGE plpgsql AS $$
+DECLARE
+    leaf pg_catalog.regclass;
+BEGIN
+    CALL syncfeed.drop_invalid_indexes(tbl, suffix);
+    IF syncfeed.find_index(tbl, columns) IS NULL AND syncfeed.can_commit() THEN
+        FOREACH leaf IN ARRAY syncfeed.unindexed_leaves(tbl, columns) LOOP
+            PERFORM syncfeed.announce(tbl, 'building index', syncfeed.is_large(leaf), 0);
+            CALL syncfeed.build_index(tbl, leaf, syncfeed.free_index_name(leaf, suffix), columns);
+        END LOOP;
+    END IF;
+    IF syncfeed.find_index(tbl, columns) IS NULL THEN
+        PERFORM syncfeed.warn_if_blocking(tbl, syncfeed.can_commit(), 'its index is built');
+        CALL syncfeed.lock(tbl, 'SHARE');
+        PERFORM syncfeed.create_index(tbl, columns, suffix);
+        CALL syncfeed.commit_if_online();
     END IF;
 END $$;
 
@@ -319,41 +535,138 @@ BEGIN
     RETURN key;
 END $$;
 
-CREATE OR REPLACE FUNCTION syncfeed.require_owner_column(tbl regclass, typed name, everyone boolean, feed text) RETURNS text
+CREATE FUNCTION syncfeed.require_owner(tbl regclass, typed name, groups text, overloads oid[], user_kind text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    owner text := syncfeed.require_column(tbl, typed);
-    kind text := syncfeed.id_kind(tbl, owner);
+    column_name text := syncfeed.require_column(tbl, typed);
 BEGIN
-    IF everyone AND owner IS NOT NULL THEN
-        PERFORM syncfeed.refuse('a table cannot both have an owner and go to everyone', 'Pass only one of owner and everyone.');
-    ELSIF everyone AND (SELECT relrowsecurity FROM pg_class WHERE oid = tbl) AND NOT EXISTS (
+    IF syncfeed.id_kind(tbl, column_name) IS NULL OR column_name = 'sync_version' THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of table "%s" cannot hold a %s id', column_name, syncfeed.label(tbl),
+                             CASE WHEN groups IS NULL THEN 'user' ELSE 'group' END),
+            HINT = 'Name a text, uuid or integer column.';
+    END IF;
+    PERFORM syncfeed.refuse_generated(tbl, ARRAY[column_name], false);
+    RETURN jsonb_build_object('column', column_name, 'groups', CASE WHEN groups IS NOT NULL THEN
+        syncfeed.require_groups(tbl, column_name, groups, overloads, user_kind) END);
+END $$;
+
+CREATE FUNCTION syncfeed.require_one_user_kind(tbl regclass, tracking jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    feed_kind text := coalesce(syncfeed.feed_kind(tracking ->> 'feed', tbl), syncfeed.user_kind(tbl, syncfeed.owners(tracking) -> 0));
+    other record;
+BEGIN
+    SELECT * INTO other FROM syncfeed.owner_columns(tracking), syncfeed.user_kind(tbl, owner) AS kind WHERE kind <> feed_kind LIMIT 1;
+    IF FOUND THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('%s of table "%s" is %s, but feed "%s" has %s user ids',
+                             CASE WHEN other.groups IS NOT NULL THEN format('the argument of the groups function %s', other.groups ->> 'name')
+                                  WHEN other.place > 0 THEN format('the owner column "%s"', other.column_name) ELSE 'the owner' END,
+                             syncfeed.label(tbl), other.kind, tracking ->> 'feed', feed_kind),
+            HINT = 'If the column names a group, pass groups => ''function''. Otherwise put the table in a feed of its own, with feed => ''name''.';
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.require_open_to_everyone(tbl regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF (SELECT relrowsecurity FROM pg_class WHERE oid = tbl) AND NOT EXISTS (
         SELECT FROM pg_policy WHERE polrelid = tbl AND polcmd IN ('r', '*') AND polpermissive AND pg_get_expr(polqual, tbl) = 'true')
     THEN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('table "%s" has row-level security that hides rows, so it cannot go to everyone', syncfeed.label(tbl)),
             DETAIL = 'Its deleted keys could not pass through its policies.',
             HINT = 'Give it a policy FOR SELECT USING (true), or track it with an owner.';
-    ELSIF everyone AND syncfeed.config(tbl) -> 'reads' <> 'null' THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('table "%s" keeps read watermarks, so it needs an owner', syncfeed.label(tbl)),
-            HINT = 'Run CALL sync_untrack_reads() first.';
-    ELSIF NOT everyone AND owner IS NULL THEN
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.require_audience(tbl regclass, typed name, everyone boolean, groups text, overloads oid[], feed text) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF everyone AND coalesce(syncfeed.require_column(tbl, typed), groups) IS NOT NULL THEN
+        PERFORM syncfeed.refuse('a table cannot both have an owner or groups and go to everyone', 'Pass only one of owner and everyone.');
+    ELSIF NOT everyone AND typed IS NULL THEN
         RAISE null_value_not_allowed USING
             MESSAGE = format('table "%s" needs an owner', syncfeed.label(tbl)),
             HINT = 'Pass owner => ''column'', or everyone => true.';
-    ELSIF NOT everyone AND (kind IS NULL OR owner = 'sync_version') THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('column "%s" of table "%s" cannot hold a user id', owner, syncfeed.label(tbl)),
-            HINT = 'Name a text, uuid or integer column.';
-    ELSIF kind <> syncfeed.feed_kind(feed, tbl) THEN
-        RAISE datatype_mismatch USING
-            MESSAGE = format('the owner of table "%s" is %s, but feed "%s" has %s user ids',
-                             syncfeed.label(tbl), kind, feed, syncfeed.feed_kind(feed, tbl)),
-            HINT = 'Put the table in a feed of its own, with feed => ''name''.';
+    ELSIF (everyone OR groups IS NOT NULL) AND syncfeed.config(tbl) -> 'reads' <> 'null' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table "%s" keeps read watermarks, so it needs an owner that is a user', syncfeed.label(tbl)),
+            HINT = 'Run CALL sync_untrack_reads() first. To show its rows to a group as well, use CALL sync_share().';
+    ELSIF everyone THEN
+        PERFORM syncfeed.require_open_to_everyone(tbl);
+        RETURN '[]';
     END IF;
-    RETURN owner;
+    RETURN jsonb_build_array(syncfeed.require_owner(tbl, typed, groups, overloads, syncfeed.feed_kind(feed, tbl)));
 END $$;
+
+CREATE FUNCTION syncfeed.require_groups_kept(tbl regclass, old jsonb, new jsonb, cure text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.refuse(
+        format('column "%s" of table "%s" has the groups of function %s, and this call gives none',
+               old ->> 'column', syncfeed.label(tbl), old #>> '{groups,name}'),
+        format('Pass groups again. If the rows should no longer go to groups, run CALL %s first.', cure))
+    WHERE old -> 'groups' <> 'null' AND new #>> '{groups,name}' IS NULL
+$$;
+
+CREATE FUNCTION syncfeed.with_shares(tbl regclass, audience jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tracking jsonb := syncfeed.config(tbl) -> 'tracking';
+    shares jsonb := coalesce(jsonb_agg(owner ORDER BY place), '[]') FROM syncfeed.owner_columns(tracking)
+        WHERE place > 0 AND column_name IS DISTINCT FROM audience #>> '{0,column}';
+BEGIN
+    PERFORM syncfeed.require_groups_kept(tbl, owner, audience -> 0, 'sync_untrack()')
+    FROM syncfeed.owner_columns(tracking) WHERE place = 0 OR column_name = audience #>> '{0,column}';
+    IF audience = '[]' AND shares <> '[]' THEN
+        PERFORM syncfeed.refuse(format('table "%s" is shared by column "%s", so it cannot go to everyone', syncfeed.label(tbl), shares #>> '{0,column}'),
+                                'Run CALL sync_unshare() first.');
+    END IF;
+    RETURN audience || shares;
+END $$;
+
+CREATE FUNCTION syncfeed.tracking_options(
+    tbl regclass, owner name, everyone boolean, feed text, columns name[], exclude name[], key name[],
+    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean, groups text, overloads oid[])
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    options jsonb := jsonb_build_object(
+        'feed', feed, 'skip_unchanged', skip_unchanged, 'notify', notify, 'numbers_as_text', numbers_as_text);
+BEGIN
+    PERFORM syncfeed.require_arguments(options || jsonb_build_object('everyone', everyone));
+    PERFORM syncfeed.require_trackable(tbl);
+    IF octet_length(feed) NOT BETWEEN 1 AND 200 THEN
+        PERFORM syncfeed.refuse('a feed''s name must have 1 to 200 bytes', 'Leave feed out to use "default".');
+    END IF;
+    options := syncfeed.with_owners(options, syncfeed.with_shares(tbl, syncfeed.require_audience(tbl, owner, everyone, groups, overloads, feed)));
+    PERFORM syncfeed.require_one_user_kind(tbl, options);
+    options := options || jsonb_build_object(
+        'key', syncfeed.require_key(tbl, key),
+        'columns', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns)),
+        'exclude', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(exclude, '{}'))),
+        'ignore', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(ignore, '{}'))),
+        'soft_delete', syncfeed.require_column(tbl, soft_delete, '{boolean,timestamptz,timestamp,date}'));
+    IF options -> 'ignore' <> '[]' AND NOT skip_unchanged THEN
+        PERFORM syncfeed.refuse('ignore has no effect without skip_unchanged', 'Also pass skip_unchanged => true.');
+    END IF;
+    PERFORM syncfeed.refuse_generated(tbl, ARRAY[options ->> 'soft_delete'], false);
+    RETURN options;
+END $$;
+
+CREATE FUNCTION syncfeed.sync_indexes(tbl regclass, options jsonb) RETURNS SETOF text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN syncfeed.find_index(tbl, front || key) IS NOT NULL THEN front || key
+                ELSE front || array_remove(key, column_name) END
+    FROM syncfeed.names(options -> 'key') AS key LEFT JOIN syncfeed.owner_columns(options) ON true,
+         array_remove(ARRAY[column_name, 'sync_version'], NULL) AS front
+    ORDER BY place
+$$;
+
+CREATE FUNCTION syncfeed.missing_sync_index(tbl regclass, options jsonb) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT columns FROM syncfeed.sync_indexes(tbl, options) AS columns WHERE syncfeed.find_index(tbl, columns) IS NULL LIMIT 1
+$$;
 
 CREATE FUNCTION syncfeed.require_version_column_free(tbl regclass, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -364,7 +677,7 @@ DECLARE
 BEGIN
     IF syncfeed.column_type(tbl, 'sync_version') IS NULL THEN
         RETURN;
-    ELSIF NOT is_in_use AND syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options)) IS NULL THEN
+    ELSIF NOT is_in_use AND syncfeed.missing_sync_index(tbl, options) IS NOT NULL THEN
         is_in_use := syncfeed.has_row_where(tbl, 'sync_version <> 0');
     END IF;
     IF is_in_use THEN
@@ -413,30 +726,44 @@ END $$;
 CREATE OR REPLACE FUNCTION syncfeed.change_options(tbl regclass, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    needed regclass := syncfeed.find_index(tbl, syncfeed.sync_index_columns(tbl, options));
-    ours regclass[] := syncfeed.our_indexes(tbl, 'sync_idx');
+    needed regclass[] := ARRAY(SELECT syncfeed.find_index(tbl, columns) FROM syncfeed.sync_indexes(tbl, options) AS columns);
+    needless regclass[] := ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_idx')) EXCEPT SELECT unnest(needed));
 BEGIN
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
     PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options));
-    IF array_remove(ours, needed) <> '{}' THEN
-        PERFORM syncfeed.drop_indexes(array_remove(ours, needed));
-        IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed) THEN
-            PERFORM syncfeed.run_ddl(format('ALTER INDEX %s RENAME TO %I', needed, syncfeed.free_index_name(tbl, 'sync_idx')));
+    IF needless <> '{}' THEN
+        PERFORM syncfeed.drop_indexes(needless);
+        IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed[1]) THEN
+            PERFORM syncfeed.run_ddl(format('ALTER INDEX %s RENAME TO %I', needed[1], syncfeed.free_index_name(tbl, 'sync_idx')));
         END IF;
     END IF;
 END $$;
 
-CREATE OR REPLACE PROCEDURE @extschema@.sync_track(
+CREATE PROCEDURE syncfeed.apply_options(tbl regclass, options jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL syncfeed.drop_invalid_indexes(tbl, 'sync_idx');
+    FOR owner_column IN 1..8 LOOP
+        EXIT WHEN syncfeed.missing_sync_index(tbl, options) IS NULL;
+        CALL syncfeed.ensure_index(tbl, syncfeed.missing_sync_index(tbl, options), 'sync_idx');
+    END LOOP;
+    IF syncfeed.has_other_options(tbl, options) THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.change_options(tbl, options);
+    END IF;
+END $$;
+
+CREATE PROCEDURE @extschema@.sync_track(
     tbl regclass, owner name = NULL, everyone boolean = false, feed text = 'default', columns name[] = NULL,
     exclude name[] = NULL, key name[] = NULL, soft_delete name = NULL, skip_unchanged boolean = false,
-    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false)
+    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false, groups text = NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
     options pg_catalog.jsonb;
 BEGIN
     CALL syncfeed.begin_work(tbl);
     options := syncfeed.tracking_options(
-        tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text);
+        tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text,
+        groups, syncfeed.functions_called(groups));
     IF NOT syncfeed.has_traces(tbl) THEN
         PERFORM syncfeed.require_version_column_free(tbl, options), syncfeed.require_subscribable(tbl);
     END IF;
@@ -445,14 +772,11 @@ BEGIN
         PERFORM syncfeed.start_stamping(tbl, options);
         CALL syncfeed.commit_if_online();
     END IF;
-    CALL syncfeed.ensure_index(tbl, syncfeed.sync_index_columns(tbl, options), 'sync_idx');
-    IF syncfeed.has_other_options(tbl, options) THEN
-        CALL syncfeed.lock(tbl);
-        PERFORM syncfeed.change_options(tbl, options);
-    END IF;
+    CALL syncfeed.apply_options(tbl, options);
     PERFORM syncfeed.save(tbl, '{"ready": true}');
     CALL syncfeed.end_work(tbl);
 END $$;
+COMMENT ON PROCEDURE @extschema@.sync_track IS 'adds a table to a feed, or changes its options';
 
 CREATE OR REPLACE FUNCTION syncfeed.remove_tracking(tbl regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -483,6 +807,22 @@ BEGIN
     CALL syncfeed.end_work(tbl);
 END $$;
 
+CREATE OR REPLACE FUNCTION syncfeed.column_to_keep(tbl regclass, typed text, types regtype[]) RETURNS text
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tracking jsonb := syncfeed.section(tbl, 'tracking');
+    found_name text := syncfeed.require_column(tbl, syncfeed.find_column(tbl, typed), types);
+BEGIN
+    PERFORM syncfeed.refuse_generated(tbl, ARRAY[found_name], true);
+    IF tracking -> 'key' ? found_name OR found_name IN (tracking ->> 'soft_delete', 'sync_version')
+        OR found_name IN (SELECT column_name FROM syncfeed.owner_columns(tracking)) OR syncfeed.unquoted(typed) = ''
+    THEN
+        PERFORM syncfeed.refuse(format('column "%s" of table "%s" cannot take this part', typed, syncfeed.label(tbl)),
+                                'Name a column other than the key, the owner, the soft-delete column and sync_version.');
+    END IF;
+    RETURN coalesce(found_name, syncfeed.unquoted(typed));
+END $$;
+
 CREATE OR REPLACE FUNCTION syncfeed.add_missing_column(tbl regclass, column_name text, definition text) RETURNS void
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -490,6 +830,86 @@ BEGIN
         PERFORM syncfeed.add_column(tbl, column_name, definition);
     END IF;
 END $$;
+
+CREATE OR REPLACE FUNCTION syncfeed.require_owned_rows(tbl regclass) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    owner jsonb := syncfeed.owners(syncfeed.require_tracked(tbl) -> 'tracking') -> 0;
+BEGIN
+    IF owner IS NULL OR owner -> 'groups' <> 'null' THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table "%s" goes to %s, and read state belongs to one user', syncfeed.label(tbl),
+                             CASE WHEN owner IS NULL THEN 'everyone' ELSE 'groups' END),
+            HINT = 'Track it with an owner that is a user. Where messages go to groups, name the column of groups as their peer.';
+    END IF;
+    RETURN owner ->> 'column';
+END $$;
+
+CREATE FUNCTION syncfeed.owner_of_messages(messages regclass, peer text) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce((SELECT owner FROM syncfeed.owner_columns(syncfeed.require_tracked(messages) -> 'tracking')
+                     WHERE groups IS NULL OR column_name = peer ORDER BY groups IS NULL, column_name = peer, place LIMIT 1),
+                    to_jsonb(syncfeed.require_owned_rows(messages)))
+$$;
+
+CREATE FUNCTION syncfeed.unread_options(tbl regclass, messages regclass, peer name, id name, inbound name, clamp boolean, sender name)
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reads jsonb := syncfeed.section(tbl, 'reads');
+    options jsonb;
+    user_kind text;
+BEGIN
+    PERFORM syncfeed.require_arguments(jsonb_build_object('messages', messages, 'peer', peer, 'id', id, 'clamp', clamp));
+    IF reads IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('table "%s" keeps no read watermark', syncfeed.label(tbl)),
+            HINT = 'Run CALL sync_track_reads() on it first.';
+    END IF;
+    options := jsonb_build_object(
+        'messages', (SELECT jsonb_build_object('schema', nspname, 'name', relname)
+                     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = messages),
+        'peer', syncfeed.require_column(messages, peer),
+        'id', syncfeed.require_column(messages, id, '{bigint,integer,smallint}'),
+        'inbound', syncfeed.require_column(messages, inbound, '{boolean}'),
+        'clamp', clamp) || jsonb_strip_nulls(jsonb_build_object('sender', syncfeed.require_column(messages, sender)));
+    user_kind := syncfeed.id_kind(tbl, syncfeed.require_owned_rows(tbl));
+    IF syncfeed.user_kind(messages, syncfeed.owner_of_messages(messages, options ->> 'peer')) <> user_kind
+        OR coalesce(syncfeed.id_kind(messages, options ->> 'peer'), syncfeed.column_type(messages, options ->> 'peer')::text)
+            <> coalesce(syncfeed.id_kind(tbl, reads ->> 'peer'), syncfeed.column_type(tbl, reads ->> 'peer')::text)
+    THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('tables "%s" and "%s" have owners or peers of different kinds', syncfeed.label(tbl), syncfeed.label(messages)),
+            HINT = 'Name the column of messages that holds the same values as the watermark table''s peer.';
+    ELSIF sender IS NOT NULL AND syncfeed.id_kind(messages, options ->> 'sender') IS DISTINCT FROM user_kind THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of table "%s" cannot hold a user id', options ->> 'sender', syncfeed.label(messages)),
+            HINT = format('Name the column that says who wrote a message. User ids are %s here.', user_kind);
+    END IF;
+    PERFORM syncfeed.refuse_generated(messages, ARRAY[options ->> 'peer', options ->> 'id', options ->> 'inbound', options ->> 'sender'], false);
+    RETURN options;
+END $$;
+
+CREATE OR REPLACE FUNCTION syncfeed.unread_index_columns(messages regclass, options jsonb) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_remove(ARRAY[CASE WHEN owner -> 'groups' = 'null' THEN owner ->> 'column' END, options ->> 'peer', options ->> 'id'], NULL)
+    FROM syncfeed.owner_of_messages(messages, options ->> 'peer') AS owner
+$$;
+
+CREATE PROCEDURE @extschema@.sync_track_unread(
+    tbl regclass, messages regclass, peer name, id name = 'id', inbound name = NULL, clamp boolean = false, sender name = NULL)
+LANGUAGE plpgsql AS $$
+DECLARE
+    options pg_catalog.jsonb := syncfeed.unread_options(tbl, messages, peer, id, inbound, clamp, sender);
+BEGIN
+    CALL syncfeed.begin_work(messages);
+    CALL syncfeed.ensure_index(messages, syncfeed.unread_index_columns(messages, options), 'sync_unread_idx');
+    CALL syncfeed.end_work(messages);
+    CALL syncfeed.begin_work(tbl);
+    options := syncfeed.unread_options(tbl, messages, peer, id, inbound, clamp, sender);
+    PERFORM syncfeed.save(tbl, pg_catalog.jsonb_build_object('unread', options));
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_track_unread IS 'names the messages that a table''s read watermarks count';
 
 CREATE FUNCTION syncfeed.require_fillable(tbl regclass, column_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -541,6 +961,11 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.add_missing_column(tbl, options ->> 'stamp', 'pg_catalog.timestamptz');
     SELECT syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx'));
     SELECT syncfeed.save(tbl, jsonb_build_object('time', options || '{"ready": false}'));
+$$;
+
+CREATE OR REPLACE FUNCTION syncfeed.time_index_columns(tbl regclass) RETURNS text[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT array_remove(ARRAY[syncfeed.first_owner(config -> 'tracking'), config #>> '{time,stamp}'], NULL) FROM syncfeed.config(tbl) AS config
 $$;
 
 CREATE FUNCTION syncfeed.stay_in_stretch(INOUT state syncfeed.backfill_state, filled bigint, reached bigint)
@@ -643,6 +1068,102 @@ BEGIN
     state := syncfeed.announce_backfill(tbl, state);
 END $$;
 
+CREATE OR REPLACE FUNCTION syncfeed.merge_rule(tbl regclass, clock name, columns name[], ties text, max_skew interval) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    config jsonb := syncfeed.require_tracked(tbl);
+    clock_name text := syncfeed.require_column(tbl, clock);
+    column_names text[] := syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns));
+    governed text[] := column_names || clock_name;
+    others jsonb := syncfeed.rules_without(tbl, clock_name);
+    taken text;
+BEGIN
+    PERFORM syncfeed.require_arguments(jsonb_build_object('clock', clock, 'ties', ties, 'max_skew', max_skew));
+    PERFORM syncfeed.require_ordered(tbl, clock_name), syncfeed.refuse_generated(tbl, governed, true);
+    ties := lower(trim(ties));
+    IF ties NOT IN ('incoming', 'stored', 'row') OR ties = 'row' AND columns IS NULL THEN
+        PERFORM syncfeed.refuse(format('ties cannot be "%s" here', ties),
+                                'Pass ''incoming'' or ''stored'', or for a rule that names its columns also ''row''.');
+    ELSIF max_skew NOT BETWEEN interval '0' AND interval '10000 years' THEN
+        PERFORM syncfeed.refuse('max_skew is out of range', 'Pass an interval from 0 to 10000 years.');
+    ELSIF columns IS NULL AND others @> '[{"columns": null}]' THEN
+        PERFORM syncfeed.refuse(format('table "%s" already has a rule for the row', syncfeed.label(tbl)),
+                                'Name this rule''s columns, or run CALL sync_drop_merge_rule() on the other.');
+    END IF;
+
+    SELECT min(name) INTO taken FROM unnest(governed) AS name
+    WHERE config #> '{tracking,key}' ? name
+       OR name IN (syncfeed.first_owner(config -> 'tracking'), config #>> '{reads,watermark}', config #>> '{time,stamp}', 'sync_version')
+       OR EXISTS (SELECT FROM jsonb_array_elements(others) AS rule WHERE rule ->> 'clock' = name OR rule -> 'columns' ? name);
+    IF taken IS NOT NULL THEN
+        PERFORM syncfeed.refuse(format('column "%s" of table "%s" cannot be in this rule', taken, syncfeed.label(tbl)),
+                                'A column has at most one rule, and the key, the owner, the watermark and the stamps have none.');
+    END IF;
+    RETURN jsonb_build_object('clock', clock_name, 'columns', column_names, 'ties', ties,
+                              'max_skew_microseconds', (extract(epoch FROM max_skew) * 1000000)::bigint);
+END $$;
+
+CREATE FUNCTION syncfeed.sharing_options(tbl regclass, typed name, groups text, overloads oid[]) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tracking jsonb := syncfeed.require_tracked(tbl) -> 'tracking';
+    owners jsonb := syncfeed.owners(tracking);
+    share jsonb;
+    known_place int;
+BEGIN
+    PERFORM syncfeed.require_arguments(jsonb_build_object('owner', typed));
+    IF owners = '[]' THEN
+        PERFORM syncfeed.refuse(format('table "%s" already goes to everyone', syncfeed.label(tbl)), 'Track it with an owner first.');
+    END IF;
+    share := syncfeed.require_owner(tbl, typed, groups, overloads, syncfeed.user_kind(tbl, owners -> 0));
+    known_place := place FROM syncfeed.owner_columns(tracking) WHERE column_name = share ->> 'column';
+    IF known_place = 0 AND share <> owners -> 0 THEN
+        PERFORM syncfeed.refuse_first_owner(tbl, share ->> 'column');
+    ELSIF known_place IS NULL AND jsonb_array_length(owners) >= 8 THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = format('table "%s" already has 8 owner columns, and cannot be shared by "%s" too', syncfeed.label(tbl), share ->> 'column'),
+            HINT = 'Put the readers of a row in a group, and share it by one column that names the group.';
+    END IF;
+    PERFORM syncfeed.require_groups_kept(tbl, owners -> known_place, share, 'sync_unshare()');
+    tracking := syncfeed.with_owners(tracking, jsonb_set(owners, ARRAY[coalesce(known_place, 8)::text], share));
+    PERFORM syncfeed.require_one_user_kind(tbl, tracking);
+    RETURN tracking;
+END $$;
+
+CREATE FUNCTION syncfeed.refuse_first_owner(tbl regclass, column_name text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.refuse(format('column "%s" is the owner that sync_track gave table "%s"', column_name, syncfeed.label(tbl)),
+                           'Change it with CALL sync_track().')
+$$;
+
+CREATE PROCEDURE @extschema@.sync_share(tbl regclass, owner name, groups text = NULL) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL syncfeed.begin_work(tbl);
+    CALL syncfeed.apply_options(tbl, syncfeed.sharing_options(tbl, owner, groups, syncfeed.functions_called(groups)));
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_share IS 'sends a tracked table''s rows also to the user or the group in one more column';
+
+CREATE FUNCTION syncfeed.unsharing_options(tbl regclass, typed name) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tracking jsonb := syncfeed.require_tracked(tbl) -> 'tracking';
+    unshared text := syncfeed.require_column(tbl, typed);
+BEGIN
+    PERFORM syncfeed.require_arguments(jsonb_build_object('owner', typed));
+    PERFORM syncfeed.refuse_first_owner(tbl, unshared) WHERE unshared = syncfeed.first_owner(tracking);
+    RETURN syncfeed.with_owners(tracking, coalesce(jsonb_agg(owner ORDER BY place), '[]'))
+    FROM syncfeed.owner_columns(tracking) WHERE column_name <> unshared;
+END $$;
+
+CREATE PROCEDURE @extschema@.sync_unshare(tbl regclass, owner name) LANGUAGE plpgsql AS $$
+BEGIN
+    CALL syncfeed.begin_work(tbl);
+    CALL syncfeed.apply_options(tbl, syncfeed.unsharing_options(tbl, owner));
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_unshare IS 'removes an owner column that sync_share added, and its index';
+
 CREATE OR REPLACE FUNCTION syncfeed.prune_batch(first_block bigint, cutoff timestamptz) RETURNS bigint
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_custom_plan SET jit = off AS $$
 DECLARE
@@ -665,6 +1186,17 @@ BEGIN
     LOCK TABLE syncfeed.history IN SHARE UPDATE EXCLUSIVE MODE;
     PERFORM syncfeed.forget_user(user_id, feed);
 END $$;
+
+CREATE PROCEDURE @extschema@.sync_forget_user(user_uuid uuid, feed text = 'default') LANGUAGE sql AS $$
+    CALL @extschema@.sync_forget_user(user_uuid::pg_catalog.text, feed)
+$$;
+
+CREATE PROCEDURE @extschema@.sync_forget_user(user_number bigint, feed text = 'default') LANGUAGE sql AS $$
+    CALL @extschema@.sync_forget_user(user_number::pg_catalog.text, feed)
+$$;
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(text, text) IS 'removes what the extension keeps about a user';
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(uuid, text) IS 'removes what the extension keeps about a user';
+COMMENT ON PROCEDURE @extschema@.sync_forget_user(bigint, text) IS 'removes what the extension keeps about a user';
 
 CREATE FUNCTION syncfeed.history_emptied() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -708,7 +1240,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
         SELECT json_build_array(NULL, 'error',
                                 format('the owner columns of feed "%s" are of several kinds: %s', feed, string_agg(DISTINCT kind, ', ')),
                                 'Give them all one kind of user id. A call fails if its user_id does not fit one of them.')
-        FROM syncfeed.tracked, syncfeed.id_kind(relid, config #>> '{tracking,owner}') AS kind, LATERAL (SELECT config #>> '{tracking,feed}') AS of (feed)
+        FROM syncfeed.tracked, syncfeed.owner_columns(config -> 'tracking'), syncfeed.user_kind(relid, owner) AS kind,
+             LATERAL (SELECT config #>> '{tracking,feed}') AS of (feed)
         GROUP BY feed HAVING count(DISTINCT kind) > 1
         UNION ALL
         SELECT json_build_array(NULL, 'error', format('event trigger "%s" is not enabled always, so DDL may go unnoticed', evtname),
@@ -735,26 +1268,42 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE value <> 'null' AND value IS DISTINCT FROM defaults -> name
 $$;
 
+CREATE FUNCTION syncfeed.groups_argument(groups jsonb) RETURNS text
+LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN cardinality(syncfeed.overloads(name, '{}')) > 1
+                THEN coalesce(syncfeed.stable_function(groups ->> 'schema', groups ->> 'name', groups ->> 'takes')::regprocedure::text, name)
+                ELSE name END
+    FROM format('%I.%I', groups ->> 'schema', groups ->> 'name') AS name
+$$;
+
+CREATE FUNCTION syncfeed.owner_arguments(tracking jsonb) RETURNS TABLE (place int, arguments jsonb)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups)) FROM syncfeed.owner_columns(tracking)
+$$;
+
 CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
-    WITH tracking (options) AS (
-        SELECT (config -> 'tracking') || jsonb_build_object(
+    WITH owners AS (SELECT * FROM syncfeed.owner_arguments(config -> 'tracking')),
+    tracking (options) AS (
+        SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{}') || jsonb_build_object(
             'everyone', config #> '{tracking,owner}' = 'null',
             -- A column stays excluded after it is dropped, but sync_track would not find it.
             'exclude', syncfeed.in_column_order(tbl, syncfeed.names(config #> '{tracking,exclude}')))),
     calls (place, name, arguments) AS (
-        SELECT 1, 'sync_track', syncfeed.named_arguments(
-            options, '{owner,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
+        SELECT 0, 'sync_track', syncfeed.named_arguments(
+            options, '{owner,groups,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
             '{"everyone": false, "feed": "default", "exclude": [], "skip_unchanged": false, "ignore": [], "notify": false, "numbers_as_text": false}')
         FROM tracking
         UNION ALL
-        SELECT 2, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
+        SELECT place, 'sync_share', syncfeed.named_arguments(arguments, '{owner,groups}') FROM owners WHERE place > 0
         UNION ALL
-        SELECT 3, 'sync_track_unread', syncfeed.named_arguments(config -> 'unread', '{messages,peer,id,inbound,clamp}', '{"clamp": false}')
+        SELECT 10, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
         UNION ALL
-        SELECT 4, 'sync_track_time', syncfeed.named_arguments(config -> 'time', '{stamp}')
+        SELECT 11, 'sync_track_unread', syncfeed.named_arguments(config -> 'unread', '{messages,peer,id,inbound,clamp,sender}', '{"clamp": false}')
         UNION ALL
-        SELECT 4 + place, 'sync_merge_rule', syncfeed.named_arguments(
+        SELECT 12, 'sync_track_time', syncfeed.named_arguments(config -> 'time', '{stamp}')
+        UNION ALL
+        SELECT 12 + place, 'sync_merge_rule', syncfeed.named_arguments(
             rule || jsonb_build_object('max_skew', justify_hours((rule ->> 'max_skew_microseconds')::bigint * interval '1 microsecond')),
             '{clock,columns,ties,max_skew}', '{"ties": "incoming", "max_skew": "00:01:00"}')
         FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place))
@@ -826,16 +1375,36 @@ BEGIN
         ) AS parts (id, part));
 END $$;
 
-CREATE PROCEDURE @extschema@.sync_forget_user(user_uuid uuid, feed text = 'default') LANGUAGE sql AS $$
-    CALL @extschema@.sync_forget_user(user_uuid::pg_catalog.text, feed)
-$$;
-CREATE PROCEDURE @extschema@.sync_forget_user(user_number bigint, feed text = 'default') LANGUAGE sql AS $$
-    CALL @extschema@.sync_forget_user(user_number::pg_catalog.text, feed)
-$$;
-COMMENT ON PROCEDURE @extschema@.sync_forget_user(text, text) IS 'removes what the extension keeps about a user';
-COMMENT ON PROCEDURE @extschema@.sync_forget_user(uuid, text) IS 'removes what the extension keeps about a user';
-COMMENT ON PROCEDURE @extschema@.sync_forget_user(bigint, text) IS 'removes what the extension keeps about a user';
+DO $$
+DECLARE
+    definition record;
+    signature text;
+BEGIN
+    FOR definition IN
+        WITH kinds (type, suffix) AS (VALUES ('text', NULL), ('uuid', 'uuid'), ('bigint', 'number')),
+        functions (name, symbol, arguments, result, comment) AS (VALUES
+            ('sync_fetch', 'fetch',
+             '<user>, request json = ''{}'', feed text = ''default''',
+             'RETURNS json',
+             'the page that a JSON request asks for, as the document of sync_pull'),
+            ('sync_groups', 'groups',
+             '<user>, feed text = ''default''',
+             'RETURNS TABLE (groups text, group_id text)',
+             'the groups whose rows reach a user, with the function that gives each'))
+        SELECT DISTINCT name, symbol, result, comment,
+               replace(replace(arguments, '<user>', format('user_%s %s', coalesce(users.suffix, 'id'), users.type)),
+                       '<peer>', format('peer%s %s', '_' || peers.suffix, peers.type)) AS arguments
+        FROM functions, kinds AS users, kinds AS peers
+    LOOP
+        signature := format('%s.%I(%s)', $schema$@extschema@$schema$, definition.name, definition.arguments);
+        EXECUTE format('CREATE FUNCTION %s %s LANGUAGE c AS %L, %L',
+                       signature, definition.result, 'MODULE_PATHNAME', 'syncfeed_' || definition.symbol);
+        EXECUTE format('COMMENT ON FUNCTION %s IS %L', regexp_replace(signature, ' = [^,)]+', '', 'g'), definition.comment);
+    END LOOP;
+END $$;
+
 CREATE TRIGGER history_emptied AFTER TRUNCATE ON syncfeed.history EXECUTE FUNCTION syncfeed.history_emptied();
+
 ALTER TABLE syncfeed.history ENABLE ALWAYS TRIGGER history_emptied;
 
 CREATE OR REPLACE VIEW @extschema@.sync_tables WITH (security_barrier) AS
@@ -845,7 +1414,7 @@ SELECT syncfeed.label(relid) AS table_name,
        CASE WHEN (config -> 'ready')::boolean AND syncfeed.is_broken(relid) THEN 'broken'
             WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false' THEN 'ready'
             WHEN is_claimed THEN 'adopting' ELSE 'interrupted' END AS state,
-       tracking.owner, tracking.owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
+       first_owner::name COLLATE "C" AS owner, first_owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
        tracking.soft_delete, tracking.skip_unchanged, tracking.ignore, tracking.notify, tracking.numbers_as_text,
        nullif(config -> 'reads', 'null') - 'registered' AS reads,
        nullif(config -> 'unread', 'null') AS unread,
@@ -857,48 +1426,67 @@ SELECT syncfeed.label(relid) AS table_name,
        (SELECT sum(pg_relation_size(indexrelid))::bigint FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = ANY (indkey)
         WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
        work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
-       syncfeed.definition(relid, config) AS definition
+       syncfeed.definition(relid, config) AS definition,
+       (SELECT arguments ->> 'groups' FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place = 0) AS groups,
+       (SELECT jsonb_agg(arguments ORDER BY place) FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place > 0) AS shares
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
                               WHERE classid = 'pg_extension'::regclass AND objsubid = 1))) AS claim (is_claimed)
 LEFT JOIN (SELECT relid AS busy, phase, rows_done, rows_total, seconds_left FROM syncfeed.progress) AS work ON is_claimed AND busy = relid,
+syncfeed.first_owner(config -> 'tracking') AS first_owner,
 jsonb_to_record(config -> 'tracking') AS tracking (
-    feed text, owner name, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
+    feed text, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
     ignore name[], notify boolean, numbers_as_text boolean)
 WHERE has_any_column_privilege(relid, 'SELECT') OR relid IS NOT NULL AND pg_has_role('pg_monitor', 'USAGE');
 COMMENT ON VIEW @extschema@.sync_tables IS 'the tracked tables that the caller may read or monitor: their options, state and size';
 
 -- Default privileges may have withheld the new functions.
-GRANT EXECUTE ON FUNCTION syncfeed.record_run, syncfeed.is_refused, syncfeed.prune_blocks, syncfeed.forget_user,
-    syncfeed.is_never_null, syncfeed.has_row_where, syncfeed.run_ddl, syncfeed.triggers_on_whole_rows,
-    syncfeed.warn_of_other_columns, syncfeed.add_column, syncfeed.subscription_fault, syncfeed.subscription_changed,
-    syncfeed.require_version_column_free, syncfeed.require_subscribable, syncfeed.require_fillable, syncfeed.stay_in_stretch,
-    syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep, syncfeed.announce_backfill, syncfeed.history_emptied,
-    syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
+GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.prune_blocks, syncfeed.forget_user,
+    syncfeed.base_type, syncfeed.is_never_null, syncfeed.type_kind, syncfeed.has_row_where, syncfeed.owners, syncfeed.with_owners,
+    syncfeed.owner_columns, syncfeed.first_owner, syncfeed.user_kind, syncfeed.functions_called, syncfeed.overloads,
+    syncfeed.unfitness, syncfeed.require_groups, syncfeed.stable_function, syncfeed.reads_of, syncfeed.run_ddl,
+    syncfeed.triggers_on_whole_rows, syncfeed.warn_of_other_columns, syncfeed.add_column, syncfeed.subscription_fault,
+    syncfeed.subscription_changed, syncfeed.drop_invalid_indexes, syncfeed.require_owner, syncfeed.require_one_user_kind,
+    syncfeed.require_open_to_everyone, syncfeed.require_audience, syncfeed.require_groups_kept, syncfeed.with_shares,
+    syncfeed.tracking_options, syncfeed.sync_indexes, syncfeed.missing_sync_index, syncfeed.require_version_column_free,
+    syncfeed.require_subscribable, syncfeed.apply_options, syncfeed.owner_of_messages, syncfeed.unread_options,
+    syncfeed.require_fillable, syncfeed.stay_in_stretch, syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep,
+    syncfeed.announce_backfill, syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options,
+    syncfeed.history_emptied, syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.groups_argument,
+    syncfeed.owner_arguments, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
 
--- They may also have granted the new tables. The new procedures get the privileges of sync_pull.
+-- They may also have granted the new tables. A routine that was made anew keeps its privileges, and a
+-- new one gets those of sync_pull for the same kind of user id.
 DO $$
 DECLARE
-    model regprocedure := $name$@extschema@.sync_pull(text, text, int, regclass[], text)$name$;
-    added oid[] := ARRAY(SELECT oid FROM pg_proc WHERE proname = 'sync_forget_user'
-                         AND pronamespace = $name$@extschema@$name$::regnamespace
-                         AND oid IN (SELECT objid FROM pg_depend WHERE deptype = 'e'));
     statement text;
 BEGIN
     FOR statement IN
-        WITH grants AS (
+        WITH ours AS (
+            SELECT * FROM pg_proc WHERE pronamespace = $name$@extschema@$name$::regnamespace AND oid IN (
+                SELECT objid FROM pg_depend JOIN pg_extension ON pg_extension.oid = refobjid WHERE deptype = 'e' AND extname = 'pg_syncfeed')),
+        models (new, model) AS (
+            SELECT new.oid, model.oid FROM ours AS new JOIN ours AS model ON model.proname = 'old_' || new.proname
+            UNION ALL
+            SELECT new.oid, model.oid FROM ours AS new, ours AS model
+            WHERE new.proname IN ('sync_fetch', 'sync_groups', 'sync_share', 'sync_unshare', 'sync_forget_user') AND model.proname = 'sync_pull'
+              AND model.proargtypes[0] = coalesce(nullif(new.proargtypes[0], 'regclass'::regtype), 'text'::regtype)),
+        grants AS (
             SELECT oid, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS grantee, is_grantable
-            FROM pg_proc, aclexplode(coalesce(proacl, acldefault('f', proowner))) WHERE oid = ANY (added || model::oid) AND grantee <> proowner)
-        SELECT format('REVOKE ALL ON %s FROM %s', oid::regclass, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
-        FROM pg_class, aclexplode(relacl)
-        WHERE oid = ANY ('{syncfeed.former_names,syncfeed.runs,syncfeed.runs_since_recovery}'::regclass[]) AND grantee <> relowner
-        UNION ALL
-        SELECT format('REVOKE ALL ON PROCEDURE %s FROM %s', oid::regprocedure, grantee)
-        FROM grants WHERE oid <> model AND grantee NOT IN (SELECT grantee FROM grants WHERE oid = model)
-        UNION ALL
-        SELECT format('GRANT EXECUTE ON PROCEDURE %s TO %s %s', new::regprocedure, grantee, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
-        FROM (SELECT new, grantee, is_grantable FROM grants, unnest(added) AS new WHERE oid = model EXCEPT TABLE grants) AS missing
+            FROM ours, aclexplode(coalesce(proacl, acldefault('f', proowner))) WHERE grantee <> proowner),
+        given AS (SELECT new, grantee, is_grantable FROM models JOIN grants ON oid = new),
+        wanted AS (SELECT new, grantee, is_grantable FROM models JOIN grants ON oid = model)
+        SELECT change FROM (
+            SELECT 1, format('REVOKE ALL ON %s FROM %s', oid::regclass, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
+            FROM pg_class, aclexplode(relacl)
+            WHERE oid = ANY ('{syncfeed.former_names,syncfeed.runs,syncfeed.runs_since_recovery}'::regclass[]) AND grantee <> relowner
+            UNION ALL
+            SELECT 2, format('REVOKE ALL ON ROUTINE %s FROM %s', new::regprocedure, grantee) FROM (TABLE given EXCEPT TABLE wanted) AS surplus
+            UNION ALL
+            SELECT 3, format('GRANT EXECUTE ON ROUTINE %s TO %s %s', new::regprocedure, grantee, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)
+            FROM (TABLE wanted EXCEPT TABLE given) AS missing) AS changes (step, change)
+        ORDER BY step
     LOOP
         EXECUTE statement;
     END LOOP;
@@ -910,6 +1498,8 @@ BEGIN
         EXECUTE statement;
     END LOOP;
 END $$;
+
+DROP PROCEDURE @extschema@.old_sync_track, @extschema@.old_sync_track_unread;
 
 CREATE EVENT TRIGGER syncfeed_subscriptions ON ddl_command_end WHEN TAG IN ('CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION')
     EXECUTE FUNCTION syncfeed.subscription_changed();

@@ -47,6 +47,23 @@ errors! {
     rewritten_since_snapshot(table: &str): ERRCODE_T_R_SERIALIZATION_FAILURE,
         "table \"{table}\" was rewritten after this transaction took its snapshot", "Try again in a new transaction.";
 
+    // Groups
+    too_many_groups(function: &str, most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "with function {function}, the user has more than {most} groups",
+        "Ask for fewer with the \"groups\" of sync_fetch, or share the rows by a column that has larger groups.";
+    groups_function_reads_feed(): ERRCODE_INVALID_RECURSION,
+        "a groups function must not read a feed", "Make it read the membership tables themselves.";
+    function_in_use(function: &str, table: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+        "cannot drop function {function} because it gives the groups of table \"{table}\"",
+        "Change it with CREATE OR REPLACE, or first name another function or run CALL sync_untrack() or sync_unshare().";
+    function_made_volatile(function: &str, table: &str): ERRCODE_DATATYPE_MISMATCH,
+        "function {function} gives the groups of table \"{table}\", so it must not be volatile", "Declare it STABLE.";
+
+    // Requests
+    bad_request(problem: &str, hint: &str): ERRCODE_INVALID_PARAMETER_VALUE, "{problem}", "{hint}";
+    request_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "the request is longer than {most} bytes", "Name fewer groups in it.";
+
     // Tables and feeds
     unsyncable(table: &str, problem: &str, hint: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table \"{table}\" cannot be synced: {problem}", "{hint}";
@@ -125,6 +142,11 @@ errors! {
         "{found} is not a value of type {wanted}", "Send values as the feed gives them.";
     read_only_table(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "table \"{table}\" goes to everyone, and takes no pushes", "Write it with SQL on the server.";
+    shared_table_is_closed(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "table \"{table}\" is shared with groups, and takes no pushes", "Write it with SQL on the server.";
+    decider_is_closed(table: &str, function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "table \"{table}\" takes no pushes, because the groups function {function} may read it",
+        "Write it with SQL on the server. If the function does not read it, give that a BEGIN ATOMIC body, so that Postgres knows.";
     row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "the row is not this user's", "A push writes only the rows that user_id owns.";
 
@@ -211,5 +233,13 @@ pub fn warn_of_publication(table: &str, column: &str) {
     warn(
         message,
         "sync_track keeps no earlier option. To keep the column private, call it again with exclude or columns.",
+    );
+}
+
+pub fn warn_of_closing(tables: &[&str]) {
+    let names = Vec::from_iter(tables.iter().map(|table| format!("\"{table}\""))).join(", ");
+    warn(
+        format!("sync_push now refuses these tables: {names}"),
+        "They have groups, or a groups function may read them. Unless that has a BEGIN ATOMIC body, it may read any table of its feed.",
     );
 }

@@ -10,6 +10,7 @@ mod error;
 mod feed;
 mod history;
 mod install;
+mod json;
 mod model;
 mod notify;
 mod push;
@@ -32,13 +33,15 @@ static ALLOCATOR: pg::Allocator = pg::Allocator;
 #[pgrx::pg_guard]
 pub extern "C-unwind" fn _PG_init() {
     settings::register();
-    pg::Watch::register_callback();
+    pg::Watch::register_callbacks();
     pg::ddl::register_callback();
 }
 
 pg::sql_functions! {
     syncfeed_changes_since => feed::changes_since,
     syncfeed_pull => feed::pull,
+    syncfeed_fetch => feed::fetch,
+    syncfeed_groups => feed::groups,
     syncfeed_cursor_from_time => feed::cursor_from_time,
     syncfeed_describe_cursor => feed::describe_cursor,
     syncfeed_push => push::push,

@@ -51,6 +51,15 @@ pub fn feed_changed(entry: &Entry, user: Option<&str>) {
     }
 }
 
+/// A listener that knows nothing of groups takes this for everyone's.
+pub fn group_changed(entry: &Entry, group: &str) {
+    let tracking = &entry.config.tracking;
+    let members = [("feed", Some(&*tracking.feed)), ("user", None), ("group", Some(group))];
+    if tracking.notify && !send("sync_changed", &members.map(|(name, text)| (name, Text(text)))) {
+        feed_changed(entry, None);
+    }
+}
+
 pub fn watermark_advanced(entry: &Entry, user: &str, peer: Option<&str>, row_id: i64) {
     let whose = [("table", Some(&*entry.label)), ("user", Some(user)), ("peer", peer)];
     let mut members = Vec::from(whose.map(|(name, text)| (name, Text(text))));

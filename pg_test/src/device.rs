@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use postgres::types::Type;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::Session;
 
@@ -22,6 +22,8 @@ pub struct Device {
     pub page_size: i32,
     /// The `tables` argument, as an array literal.
     pub only: Option<String>,
+    /// With a request, it calls `sync_fetch`, and adds its cursor and page size.
+    pub request: Option<Value>,
     pub cursor: Option<String>,
     pub has_more: bool,
     /// Rows by table and key.
@@ -47,14 +49,54 @@ impl Device {
             feed: "default".into(),
             page_size: 1000,
             only: None,
+            request: None,
             cursor: None,
             has_more: true,
             mirror: BTreeMap::new(),
         }
     }
 
+    /// One that understands `retain`.
+    pub fn retaining(user: &str) -> Self {
+        Self { request: Some(json!({"ops": ["retain"]})), ..Self::new(user) }
+    }
+
     /// Pulls and applies one page, checks its form, and returns its rows other than `progress`.
     pub fn try_page(&mut self, db: &mut Session) -> Result<Vec<Change>, postgres::Error> {
+        let changes = match self.request.clone() {
+            Some(request) => self.fetch(db, request)?,
+            None => self.changes_since(db)?,
+        };
+        assert!(changes.len() <= self.page_size as usize);
+        changes.iter().for_each(|change| self.apply(change));
+        Ok(changes)
+    }
+
+    fn fetch(
+        &mut self,
+        db: &mut Session,
+        mut request: Value,
+    ) -> Result<Vec<Change>, postgres::Error> {
+        (request["cursor"], request["page_size"]) = (json!(self.cursor), json!(self.page_size));
+        let row = db.client.query_typed_one(
+            "SELECT sync_fetch($1, $2::json, $3)::text",
+            &[
+                (&self.user, Type::TEXT),
+                (&request.to_string(), Type::TEXT),
+                (&self.feed, Type::TEXT),
+            ],
+        )?;
+        let page = parsed(row.get(0));
+        self.cursor = Some(page["cursor"].as_str().unwrap().to_owned());
+        self.has_more = page["has_more"].as_bool().unwrap();
+        let change = |change: &Value| {
+            let [table, op] = ["table", "op"].map(|name| change[name].as_str().unwrap().to_owned());
+            Change { table, op, key: change["key"].clone(), data: change["data"].clone() }
+        };
+        Ok(page["changes"].as_array().unwrap().iter().map(change).collect())
+    }
+
+    fn changes_since(&mut self, db: &mut Session) -> Result<Vec<Change>, postgres::Error> {
         let rows = db.client.query_typed(
             "SELECT table_name, op, key::text, data::text, next_cursor, has_more
              FROM sync_changes_since($1, $2, $3, $4::regclass[], $5)",
@@ -66,7 +108,6 @@ impl Device {
                 (&self.feed, Type::TEXT),
             ],
         )?;
-        assert!(rows.len() <= self.page_size as usize);
         self.has_more = false;
         let mut changes = Vec::new();
         for (index, row) in rows.iter().enumerate() {
@@ -80,10 +121,8 @@ impl Device {
                 assert_eq!(rows.len(), 1, "progress stands alone");
                 continue;
             }
-            let change =
-                Change { table: row.get(0), op, key: parsed(row.get(2)), data: parsed(row.get(3)) };
-            self.apply(&change);
-            changes.push(change);
+            let (key, data) = (parsed(row.get(2)), parsed(row.get(3)));
+            changes.push(Change { table: row.get(0), op, key, data });
         }
         Ok(changes)
     }
@@ -94,6 +133,10 @@ impl Device {
             "reset" => table.clear(),
             "upsert" => drop(table.insert(change.key.to_string(), change.data.clone())),
             "delete" => drop(table.remove(&change.key.to_string())),
+            "retain" if self.request.is_some() => table.retain(|_, row| {
+                let mut lists = change.data.as_object().unwrap().iter();
+                lists.any(|(column, values)| values.as_array().unwrap().contains(&row[column]))
+            }),
             other => panic!("unknown op {other}"),
         }
     }
@@ -114,6 +157,7 @@ impl Device {
     }
 
     /// Syncs, and names each change by its op and its key's values: `reset books`, `upsert books 7`.
+    /// A `retain` is named by its data.
     #[track_caller]
     pub fn sync_ops(&mut self, db: &mut Session) -> Vec<String> {
         let name = |change: &Change| {
@@ -122,6 +166,7 @@ impl Device {
             [change.op.clone(), change.table.clone()]
                 .into_iter()
                 .chain(words)
+                .chain((change.op == "retain").then(|| change.data.to_string()))
                 .collect::<Vec<_>>()
                 .join(" ")
         };

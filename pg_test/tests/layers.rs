@@ -7,7 +7,7 @@ use syncfeed_tests::repository;
 
 /// From the bottom up. A module may use those of earlier lines.
 const LAYERS: &[&[&str]] = &[
-    &["error.rs", "settings.rs"],
+    &["error.rs", "json.rs", "settings.rs"],
     &["model"],
     &["notify.rs"],
     &["history"],

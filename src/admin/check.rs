@@ -6,7 +6,9 @@ use pg::{Privilege, access, catalog, heap, row_security, session};
 use crate::caller::rights;
 use crate::history::Runs;
 use crate::model::{Audience, fires_after_stamp};
-use crate::model::{Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table};
+use crate::model::{
+    Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table, Unread,
+};
 
 struct Report<'call> {
     result: ResultSet<'call>,
@@ -108,7 +110,10 @@ fn check_time(report: &mut Report, table: &Table) {
     let Some(time) = &table.entry.config.time else { return };
     if !time.ready {
         unfinished(report, "sync_track_time", &format!("fill and index \"{}\"", time.stamp));
-    } else if !is_indexed(table, &[&time.stamp]) {
+    } else if !is_indexed(
+        table,
+        table.entry.config.tracking.audience.columns().take(1).chain([&time.stamp]),
+    ) {
         let problem = format!("the index on \"{}\" is missing or invalid", time.stamp);
         report.warning(&problem, "Run CALL sync_track_time() again.");
     }
@@ -121,9 +126,9 @@ fn check_reads(report: &mut Report, registry: &Registry, config: &Config) {
         report.error(&problem, "Run CALL sync_track_reads() again.");
     }
     let Some(unread) = &config.unread else { return };
-    let (name, columns) = (&unread.messages, [&unread.peer, &unread.id]);
+    let name = &unread.messages;
     let messages = registry.named(name).and_then(|entry| Table::try_open(entry.oid)?.ok());
-    if messages.is_none_or(|messages| !is_indexed(&messages, &columns)) {
+    if messages.is_none_or(|messages| !has_unread_index(&messages, unread)) {
         let problem = format!("the index that counts unread \"{name}\" is missing or invalid");
         report.warning(&problem, "Run CALL sync_track_unread() again.");
     }
@@ -133,11 +138,20 @@ fn exists(function: &Name, takes_text: bool) -> bool {
     Function::find(&function.schema, &function.name, takes_text).is_some()
 }
 
-/// Whether each partition has an index on the owner and then these columns.
-fn is_indexed(table: &Table, names: &[&String]) -> bool {
+fn has_unread_index(messages: &Table, unread: &Unread) -> bool {
+    let audience = &messages.entry.config.tracking.audience;
+    let Some(owner) = unread.owner_in(audience).map(|it| &audience.owners()[it]) else {
+        return false;
+    };
+    let user_column = owner.groups.is_none().then_some(&owner.column);
+    is_indexed(messages, user_column.into_iter().chain([&unread.peer, &unread.id]))
+}
+
+/// Whether each partition has an index on these columns.
+fn is_indexed<'n>(table: &Table, names: impl Iterator<Item = &'n String>) -> bool {
+    let names = Vec::from_iter(names);
     table.leaves.iter().all(|leaf| {
-        let named = names.iter().filter_map(|name| leaf.layout.named(name));
-        let columns = Vec::from_iter(leaf.layout.audience.first_owner().into_iter().chain(named));
+        let columns = Vec::from_iter(names.iter().filter_map(|name| leaf.layout.named(name)));
         leaf.indexes.iter().any(|index| index.leads_with(&columns))
     })
 }

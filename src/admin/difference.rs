@@ -7,7 +7,7 @@ use pg::{Generated, Kind, Lock, Memory, Relation, Row, Scratch, Snapshot, Type, 
 use super::retyping::{Declared, keeps_json};
 use super::shape::{ColumnShape, Member, Shape};
 use crate::history::resets::Event;
-use crate::model::ColumnRole::{Key, Owner, SoftDelete, Version};
+use crate::model::ColumnRole::{Key, Owner, Share, SoftDelete, Version};
 use crate::model::{Entry, Roles};
 
 pub struct Difference<'a> {
@@ -50,7 +50,7 @@ impl Difference<'_> {
         let added = after.columns.iter().filter(|new| before.column(new.number).is_none());
         let filled = added.filter(|new| roles.publishes(&new.name) && self.was_filled(&new.name));
         let filled = filled.map(|new| (&new.name, "added with a value"));
-        let places_rows = |name| entry.roles.has(name, &[Key, Owner, SoftDelete]);
+        let places_rows = |name| entry.roles.has(name, &[Key, Owner, Share, SoftDelete]);
         let moves_rows = |name| places_rows(name) && self.has_new_values(name);
         let all = before.columns.iter().filter_map(change).chain(filled);
         all.map(|(name, what)| Event::Column { name, what, moves_rows: moves_rows(name) }).collect()
@@ -64,7 +64,7 @@ impl Difference<'_> {
         if new.name != *name && (roles.publishes(name) || new_roles.publishes(&new.name)) {
             return Some("renamed");
         }
-        if roles.publishes(name) || roles.has(name, &[Owner, Version]) {
+        if roles.publishes(name) || roles.has(name, &[Owner, Share, Version]) {
             return self.change_of_values(old, new);
         }
         // Only whether it is NULL or true counts, and no cast changes that.
@@ -158,7 +158,7 @@ impl Difference<'_> {
     pub fn retypes_identity(&self) -> bool {
         let Self { entry, before, after, .. } = self;
         let identity =
-            before.columns.iter().filter(|old| entry.roles.has(&old.name, &[Key, Owner]));
+            before.columns.iter().filter(|old| entry.roles.has(&old.name, &[Key, Owner, Share]));
         let mut pairs = identity.filter_map(|old| Some((old, after.column(old.number)?)));
         pairs.any(|(old, new)| !text_survives(old, new))
     }

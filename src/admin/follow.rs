@@ -14,9 +14,9 @@ use pg::{Call, Lock, Oid, Relation, Reply, Snapshot};
 use super::affected::{self, Catalogs};
 use super::difference::Difference;
 use super::shape::Shape;
-use super::{members, store};
+use super::{functions, members, store};
 use crate::error;
-use crate::history::resets::{self, Event::*};
+use crate::history::resets::{self, Event, Event::*};
 use crate::model::{Config, Entry, Layout, Registry, Roles, VERSION_COLUMN};
 
 thread_local! {
@@ -38,6 +38,7 @@ pub fn ddl_ends(call: &Call) -> Reply<'_> {
     FOLLOWING.set(true);
     let compare_all = || tables.into_iter().for_each(|table| compare(table, &command));
     pg::finally(compare_all, || FOLLOWING.set(false));
+    functions::follow(&command);
     affected::warn_of_swaps(&Registry::current(), &command);
     Reply::NULL
 }
@@ -66,6 +67,11 @@ fn follow(registry: &Registry, change: &Difference) {
     }
     let mut config = with_new_names(change);
     let mut events = change.column_events(&Roles::of(&mut config));
+    let audience = &entry.config.tracking.audience;
+    let is_of_owner = |event: &Event| matches!(event, Column { name, .. } if audience.columns().any(|it| it == name));
+    events.extend(
+        (audience.is_shared() && events.iter().any(is_of_owner)).then_some(OwnersRespelled),
+    );
     events.extend((before.name != after.name).then_some(Renamed));
     events.extend(change.is_unexplained().then_some(Altered));
     if !events.is_empty() {

@@ -20,17 +20,21 @@ pub fn forget_user(call: &Call) -> Reply<'_> {
     let mut spellings = vec![user.text.clone()];
     for entry in entries {
         session::check_interrupts();
-        let scope =
-            user.scope_in(&Layout::required(&Relation::open(entry.oid, Lock::Read), &entry));
-        if scope.is_empty() {
-            continue;
+        let layout = Layout::required(&Relation::open(entry.oid, Lock::Read), &entry);
+        // A group's tombstones are not hers, though its id may be the same.
+        for (place, owner) in layout.audience.owners().iter().enumerate() {
+            if owner.groups.is_none()
+                && let Some(her) = user.as_owner(&owner.column)
+            {
+                resets::discard_tombstones_of(
+                    &registry,
+                    &entry,
+                    layout.owner_hash(place, her.hash),
+                );
+                spellings.push(pg::literal::print(her.value));
+            }
         }
-        let hash = user.reset_hash(&scope);
-        if let Some(own) = scope.own() {
-            resets::discard_tombstones_of(&registry, &entry, hash);
-            spellings.push(pg::literal::print(own.value));
-        }
-        resets::on_request(&registry, &entry, Some((&user.text, hash)));
+        resets::on_request(&registry, &entry, Some((&user.text, user.reset_hash(&layout))));
     }
     spellings.sort();
     spellings.dedup();

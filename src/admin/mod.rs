@@ -6,6 +6,7 @@ mod check;
 mod difference;
 mod follow;
 mod forget_user;
+mod functions;
 mod members;
 pub mod primitives;
 mod resync;

@@ -24,10 +24,10 @@ pub fn resync(call: &Call) -> Reply<'_> {
         if let Some(user) = &user {
             let layout = Layout::required(&Relation::open(entry.oid, Lock::Read), &entry);
             // Among all tables, those of other feeds may have ids of another kind.
-            if table.is_none() && !layout.audience.owners().iter().all(|column| user.fits(column)) {
+            if table.is_none() && layout.audience.user_column().is_some_and(|it| !user.fits(it)) {
                 continue;
             }
-            only = Some((&*user.text, user.reset_hash(&user.scope_in(&layout))));
+            only = Some((&*user.text, user.reset_hash(&layout)));
         }
         resets::on_request(&registry, &entry, only);
         count += 1;

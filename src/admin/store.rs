@@ -10,7 +10,7 @@ use pg::{
 use crate::caller::rights;
 use crate::error;
 use crate::history::resets::{self, Event};
-use crate::model::{Config, Entry, Layout, Name, Registry, Roles, stored};
+use crate::model::{Config, Deciders, Entry, Layout, Name, Registry, Roles, stored};
 
 const MOST_TABLES_IN_A_FEED: usize = 1000;
 
@@ -56,13 +56,34 @@ pub fn save(call: &Call) -> Reply<'_> {
     let new = Entry::new(relation.oid(), name, config);
     require_acceptable(&registry, &relation, old_config, &new);
     let layout = Layout::required(&relation, &new);
+    let were_closed = closed_tables();
     write(&registry, &new);
+    warn_of_closings(&were_closed);
     warn_of_publications(&registry, &new, &layout);
     match old.filter(|old| old.config.ready) {
         Some(old) => resets::after(&registry, &new, new_options(old, &new, &layout).as_slice()),
         None => resets::on_adoption(&registry, &new),
     }
     Reply::NULL
+}
+
+/// The tables that take no push because of groups.
+fn closed_tables() -> Vec<Rc<Entry>> {
+    let (deciders, mut entries) = (Deciders::current(), Registry::current().entries());
+    entries.retain(|entry| {
+        let audience = &entry.config.tracking.audience;
+        let is_decider = !audience.is_everyone() && deciders.reader_of(entry.oid).is_some();
+        entry.config.ready && (audience.has_groups() || is_decider)
+    });
+    entries
+}
+
+fn warn_of_closings(were_closed: &[Rc<Entry>]) {
+    let mut closed = closed_tables();
+    closed.retain(|entry| were_closed.iter().all(|earlier| earlier.oid != entry.oid));
+    if !closed.is_empty() {
+        error::warn_of_closing(&Vec::from_iter(closed.iter().map(|entry| entry.label.as_str())));
+    }
 }
 
 /// Names the columns that the table's last options kept private, or those of the table whose name it took.
@@ -98,9 +119,14 @@ fn require_acceptable(registry: &Registry, relation: &Relation, old: Option<&Con
 
 fn new_options(old: &Entry, new: &Entry, layout: &Layout) -> Option<Event<'static>> {
     let (before, after) = (&old.config.tracking, &new.config.tracking);
-    let comes_or_goes = |name| old.roles.publishes(name) != new.roles.publishes(name);
-    if before.key != after.key || before.audience != after.audience {
+    let comes_or_goes = |name: &str| old.roles.publishes(name) != new.roles.publishes(name);
+    // Tombstones are filed by their column, so those of the others can stay when one is added.
+    let (owners, earlier) = (after.audience.owners(), before.audience.owners());
+    let keeps_owners = owners.starts_with(earlier) && owners.is_empty() == earlier.is_empty();
+    if before.key != after.key || !keeps_owners {
         Some(Event::NewKeyOrOwner)
+    } else if owners != earlier {
+        Some(Event::NewShare)
     } else if before.feed != after.feed || before.soft_delete != after.soft_delete {
         Some(Event::NewFeedOrSoftDelete)
     } else {
@@ -112,6 +138,10 @@ fn new_options(old: &Entry, new: &Entry, layout: &Layout) -> Option<Event<'stati
         let is_new = layout.all.iter().any(|column| comes_or_goes(&column.name))
             || before.ignore.iter().any(is_no_longer_ignored)
             || layout.published.iter().any(has_new_form);
+        let is_respelled = |column: &Column| comes_or_goes(&column.name) || has_new_form(column);
+        if after.audience.is_shared() && layout.audience.columns().any(is_respelled) {
+            return Some(Event::OwnersRespelled);
+        }
         is_new.then_some(Event::OtherNewOption)
     }
 }

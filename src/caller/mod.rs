@@ -1,9 +1,13 @@
 //! Who asks: the user, the rights, and the scope of owners that reach her.
 
+mod groups;
+mod membership;
 pub mod privacy;
 pub mod rights;
 mod scope;
 mod user;
 
-pub use scope::{Owner, Scope};
-pub use user::{User, convert, find_function};
+pub use groups::Groups;
+pub use membership::{Moment, UserGroups};
+pub use scope::{Owners, Scope};
+pub use user::{Owner, User, convert, find_function};

@@ -1,47 +1,76 @@
 //! Which of a table's rows reach a user.
 
-use pg::{Oid, Row, Value};
+use std::rc::Rc;
 
-use crate::model::Layout;
+use pg::Value;
+use syncfeed_cursor::GroupId;
 
-/// A value of an owner column.
-#[derive(Clone, Copy)]
-pub struct Owner<'a> {
-    /// The column's place among the table's owner columns.
-    pub place: usize,
-    pub value: Value<'a>,
-    pub collation: Oid,
-    /// What its history is filed under.
-    pub hash: i64,
+use super::{Groups, Owner, User, UserGroups};
+use crate::history::EVERYONE;
+use crate::model::Table;
+
+/// The values of one owner column that reach the user. They are counted from 0.
+pub enum Owners<'a> {
+    /// A table for everyone counts as having one owner, which has no value.
+    Everyone,
+    /// `None` if the column cannot hold her id.
+    User(Option<Owner<'a>>),
+    Groups(Rc<Groups<'a>>),
 }
 
-impl Owner<'_> {
-    pub fn is(&self, other: Option<Value>) -> bool {
-        self.value.equals(other, self.collation)
+impl<'a> Owners<'a> {
+    pub fn value(&self, index: usize) -> Option<Value<'a>> {
+        match self {
+            Self::Everyone => None,
+            Self::User(user) => user.map(|user| user.value),
+            Self::Groups(groups) => Some(groups.values[index]),
+        }
+    }
+
+    pub fn group_id(&self, index: usize) -> GroupId {
+        if let Self::Groups(groups) = self { groups.ids[index] } else { 0 }
+    }
+
+    /// Whether a value of the column is one of these owners that `counts`.
+    pub fn include(&self, value: Value, counts: impl Fn(usize) -> bool) -> bool {
+        match self {
+            Self::Everyone => true,
+            Self::User(user) => user.is_some_and(|user| user.is(Some(value))) && counts(0),
+            Self::Groups(groups) => groups.places_of(value).any(counts),
+        }
     }
 }
 
-pub enum Scope<'a> {
-    /// The table goes to everyone.
-    Everything,
-    /// The rows of these owners. There are none if no owner column can hold the user's id.
-    Owners(Vec<Owner<'a>>),
+/// A user's owners in each owner column of a table.
+pub struct Scope<'a> {
+    table: Rc<Table>,
+    pub columns: Vec<Owners<'a>>,
 }
 
 impl<'a> Scope<'a> {
-    pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Owners(owners) if owners.is_empty())
+    /// `groups` has those of each function that the table names.
+    pub fn new(table: &Rc<Table>, user: &User<'a>, groups: &UserGroups<'a>) -> Self {
+        let owners = table.layout.audience.columns().zip(&table.functions);
+        let owners = owners.map(|(column, function)| match function {
+            Some(function) => Owners::Groups(groups.in_column(user, function, column)),
+            None => Owners::User(user.as_owner(column)),
+        });
+        let everyone = table.layout.audience.is_everyone().then_some(Owners::Everyone);
+        Self { table: Rc::clone(table), columns: owners.chain(everyone).collect() }
     }
 
-    /// The user, as the first owner column has her.
+    /// The user, if the first owner column holds her id.
     pub fn own(&self) -> Option<Owner<'a>> {
-        let Self::Owners(owners) = self else { return None };
-        owners.iter().find(|owner| owner.place == 0).copied()
+        if let Owners::User(user) = self.columns[0] { user } else { None }
     }
 
-    pub fn reaches(&self, layout: &Layout, row: &Row) -> bool {
-        let Self::Owners(owners) = self else { return true };
-        let columns = layout.audience.owners();
-        owners.iter().any(|owner| owner.is(row.get(&columns[owner.place])))
+    /// What the tombstones and the prune marks of an owner are filed under.
+    pub fn owner_hash(&self, column: usize, index: usize) -> i64 {
+        let of_value = match &self.columns[column] {
+            Owners::Everyone => return EVERYONE,
+            Owners::User(user) => user.map_or(0, |user| user.hash),
+            Owners::Groups(groups) => groups.hashes()[index],
+        };
+        self.table.layout.owner_hash(column, of_value)
     }
 }

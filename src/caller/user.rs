@@ -4,13 +4,12 @@ use std::borrow::Cow;
 use std::cell::{Cell, OnceCell};
 
 use pg::{
-    Column, Function, Kind, Lock, Memory, Relation, Type, Value, catch, heap, literal, names,
+    Column, Function, Kind, Lock, Memory, Oid, Relation, Type, Value, catch, heap, literal, names,
     row_security,
 };
 
-use super::{Owner, Scope};
 use crate::error;
-use crate::model::{Audience, Layout, Name, Registry, Table};
+use crate::model::{Layout, Name, Registry, Table};
 
 /// Converts an argument to a column's type. `None` for an integer that only a wider column can hold.
 pub fn convert<'m>(memory: Memory<'m>, text: &str, ty: Type, argument: &str) -> Option<Value<'m>> {
@@ -25,6 +24,20 @@ pub fn convert<'m>(memory: Memory<'m>, text: &str, ty: Type, argument: &str) -> 
 pub fn find_function(name: &Name, takes_text: bool, cure: &str) -> Function {
     Function::find(&name.schema, &name.name, takes_text)
         .unwrap_or_else(|| error::missing_function(&name.to_string(), cure))
+}
+
+/// The user, as an owner column has her.
+#[derive(Clone, Copy)]
+pub struct Owner<'a> {
+    pub value: Value<'a>,
+    collation: Oid,
+    pub hash: i64,
+}
+
+impl Owner<'_> {
+    pub fn is(&self, other: Option<Value>) -> bool {
+        self.value.equals(other, self.collation)
+    }
 }
 
 pub struct User<'a> {
@@ -46,21 +59,29 @@ impl<'a> User<'a> {
         Self::new(call.memory(), call.required(0, "user_id"))
     }
 
-    pub fn scope_in(&self, layout: &Layout) -> Scope<'a> {
-        let Audience::Owners(columns) = &layout.audience else { return Scope::Everything };
-        let owners = columns.iter().enumerate().filter_map(|column| self.as_owner(column));
-        Scope::Owners(owners.collect())
+    /// `None` for an integer that is too large for the type.
+    pub fn as_type(&self, ty: Type) -> Option<Value<'a>> {
+        convert(self.memory, &self.text, ty, "user_id")
     }
 
-    fn as_owner(&self, (place, column): (usize, &Column)) -> Option<Owner<'a>> {
-        let (ty, collation) = (column.ty.without_domain(), column.collation);
+    /// `None` if the column cannot hold her id.
+    pub fn as_owner(&self, column: &Column) -> Option<Owner<'a>> {
+        self.compared_as(column.ty, column.collation)
+    }
+
+    fn compared_as(&self, ty: Type, collation: Oid) -> Option<Owner<'a>> {
+        let ty = ty.without_domain();
         let is_alike = |last: &Owner| last.value.ty() == ty && last.collation == collation;
-        if let Some(last) = self.converted.get().filter(is_alike) {
-            return Some(Owner { place, ..last });
-        }
-        let value = convert(self.memory, &self.text, ty, "user_id")?;
-        self.converted.set(Some(Owner { place, value, collation, hash: value.hash(collation) }));
-        self.converted.get()
+        self.converted.get().filter(is_alike).or_else(|| {
+            let value = self.as_type(ty)?;
+            self.converted.set(Some(Owner { value, collation, hash: value.hash(collation) }));
+            self.converted.get()
+        })
+    }
+
+    /// The user, if the table's first owner column holds her id.
+    pub fn own(&self, layout: &Layout) -> Option<Owner<'a>> {
+        self.as_owner(layout.audience.user_column()?)
     }
 
     /// Whether the id is of the column's kind.
@@ -71,14 +92,22 @@ impl<'a> User<'a> {
         }
     }
 
-    /// What the resets of this user alone are filed under. With no owner column to say which ids are
-    /// equal, letter case is ignored.
-    pub fn reset_hash(&self, scope: &Scope) -> i64 {
-        let spelling = || {
-            heap::require_room(self.text.len() * 2);
-            syncfeed_cursor::checksum(self.text.to_lowercase().as_bytes())
-        };
-        scope.own().map_or_else(|| i32::from_le_bytes(spelling()).into(), |own| own.hash)
+    /// What the resets of this user alone are filed under. With no column to say which ids are equal,
+    /// all that may be get one hash.
+    pub fn reset_hash(&self, layout: &Layout) -> i64 {
+        if let Some(own) = self.own(layout) {
+            return own.hash;
+        }
+        heap::require_room(self.text.len() * 2);
+        let plain = layout.audience.has_groups().then(|| self.plain_spelling()).flatten();
+        let spelling = plain.unwrap_or_else(|| self.text.to_lowercase());
+        i32::from_le_bytes(syncfeed_cursor::checksum(spelling.as_bytes())).into()
+    }
+
+    /// The usual spelling of an id that is a number or a uuid.
+    fn plain_spelling(&self) -> Option<String> {
+        let number = self.text.trim().parse::<i64>().map(|number| number.to_string());
+        number.or_else(|_| uuid::Uuid::try_parse(&self.text).map(|id| id.to_string())).ok()
     }
 
     /// Whether policies can hide rows from the caller. Tombstones cannot pass through them, so the
@@ -87,15 +116,19 @@ impl<'a> User<'a> {
         if !row_security::policies_apply(table.oid()) {
             return false;
         }
-        let Some(column) = table.layout.audience.first_owner() else {
+        let Some(first) = table.layout.audience.columns().next() else {
             if !row_security::policies_pass_all(&Relation::open(table.oid(), Lock::Held)) {
                 error::everyone_under_policies(table.name());
             }
             return false;
         };
+        let (ty, collation) = match table.functions.first() {
+            Some(Some(function)) => (function.sql.argument, function.sql.argument.collation()),
+            _ => (first.ty, first.collation),
+        };
         let is_this_user = |id: &str| {
-            let as_value = || convert(self.memory, id, column.ty, "the identity function's result");
-            id == self.text || self.as_owner((0, column)).is_some_and(|own| own.is(as_value()))
+            let as_value = || convert(self.memory, id, ty, "the identity function's result");
+            id == self.text || self.compared_as(ty, collation).is_some_and(|own| own.is(as_value()))
         };
         // A setting that was once set and then left reads as empty text, which means nobody.
         if !self.caller_id(table).is_some_and(|id| !id.is_empty() && is_this_user(id)) {

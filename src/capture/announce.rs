@@ -3,6 +3,7 @@
 use pg::{Column, Row, Value, literal};
 
 use super::target::Target;
+use crate::model::OwnerColumn;
 use crate::notify;
 use crate::rules::Draft;
 
@@ -11,8 +12,13 @@ pub fn change(target: &Target, row: &Row) {
     if audience.is_everyone() {
         notify::feed_changed(entry, None);
     } else if entry.config.tracking.notify {
-        let owners = audience.owners().iter().filter_map(|column| row.get(column));
-        owners.for_each(|owner| notify::feed_changed(entry, Some(&literal::print(owner))));
+        for OwnerColumn { column, groups } in audience.owners() {
+            match (row.get(column).map(literal::print), groups) {
+                (Some(group), Some(_)) => notify::group_changed(entry, &group),
+                (Some(user), None) => notify::feed_changed(entry, Some(&user)),
+                (None, _) => {}
+            }
+        }
     }
 }
 
@@ -26,7 +32,7 @@ pub fn advance(target: &Target, old: &Row, draft: &Draft) {
     }
     // A generated column has no new value yet.
     let value = |of: &Column| if of.is_generated() { old.get(of) } else { draft.get(of) };
-    if let Some(user) = layout.audience.first_owner().and_then(value).map(literal::print) {
+    if let Some(user) = layout.audience.user_column().and_then(value).map(literal::print) {
         let peer = layout.peer.as_ref().and_then(value).map(literal::print);
         notify::watermark_advanced(entry, &user, peer.as_deref(), row_id);
     }

@@ -44,7 +44,7 @@ impl Target {
         let has_last_word = !relation.triggers().iter().any(fires_after_stamp);
 
         let generated = layout.soft_delete.iter().filter(|column| column.is_generated());
-        let identity = layout.key.iter().chain(layout.audience.owners()).chain(generated);
+        let identity = layout.key.iter().chain(layout.audience.columns()).chain(generated);
         let identity = Compared::new(relation, &layout.all, identity.collect());
         let is_noticed = |column: &&Column| !entry.roles.has(&column.name, &[Ignored, Stamp]);
         let noticed = layout.published.iter().filter(is_noticed);

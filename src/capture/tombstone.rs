@@ -30,9 +30,10 @@ pub fn add(target: &Target, row: &Row) {
     if layout.audience.is_everyone() {
         history::add_tombstone(target.history, Stream { table, owner_hash: EVERYONE }, None, &key);
     }
-    for column in layout.audience.owners() {
+    for (place, column) in layout.audience.columns().enumerate() {
         let Some(owner) = row.get(column) else { continue };
-        let stream = Stream { table, owner_hash: owner.hash(column.collation) };
+        let owner_hash = layout.owner_hash(place, owner.hash(column.collation));
+        let stream = Stream { table, owner_hash };
         history::add_tombstone(target.history, stream, Some(&literal::print(owner)), &key);
     }
 }

@@ -3,10 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::{Cursor, Origin};
+use crate::{Bookmark, Cursor, Memberships, RunId};
 
 /// The newest. A cursor is written in the oldest format that can hold it.
-pub const FORMAT: u8 = 2;
+pub const FORMAT: u8 = 3;
 
 /// In characters. It leaves room for the most compressible key that fits an index entry.
 pub const MAX_LENGTH: usize = 2 * 1024 * 1024;
@@ -42,36 +42,60 @@ pub fn unwrap(text: &str) -> Result<Vec<u8>, DecodeError> {
     Ok(bytes)
 }
 
+/// What later formats have in front of format 1's contents. Format 2 has only the run.
+type Front = (Option<RunId>, Bookmark, Memberships);
+
+fn take_front(format: u8, bytes: &[u8]) -> Result<(Front, &[u8]), DecodeError> {
+    let only_run = |run| (run, Bookmark::default(), Memberships::default());
+    let taken = match format {
+        1 => Some((only_run(None), bytes)),
+        2 => bytes.split_first_chunk().map(|(run, rest)| (only_run(Some(*run)), rest)),
+        3 => postcard::take_from_bytes(bytes).ok(),
+        _ => return Err(DecodeError::UnknownFormat(format)),
+    };
+    taken.ok_or(DecodeError::Damaged)
+}
+
 impl Cursor {
     pub fn format(&self) -> u8 {
-        if self.origin.run.is_some() { 2 } else { 1 }
+        let is_shared =
+            !self.memberships.all().is_empty() || self.bookmark() != Bookmark::default();
+        match self.origin.run {
+            _ if is_shared => 3,
+            Some(_) => 2,
+            None => 1,
+        }
+    }
+
+    fn bookmark(&self) -> Bookmark {
+        self.round.as_ref().map(|round| round.bookmark).unwrap_or_default()
     }
 
     /// `None` past `MAX_LENGTH`.
     pub fn encode(&self) -> Option<String> {
         let mut bytes = Vec::with_capacity(128);
         bytes.push(self.format());
-        bytes.extend(self.origin.run.iter().flatten());
+        if self.format() == 3 {
+            let front = (self.origin.run, self.bookmark(), &self.memberships);
+            bytes = postcard::to_extend(&front, bytes).ok()?;
+        } else {
+            bytes.extend(self.origin.run.iter().flatten());
+        }
         let text = wrap(postcard::to_extend(self, bytes).ok()?);
         (text.len() <= MAX_LENGTH).then_some(text)
     }
 
     pub fn decode(text: &str) -> Result<Self, DecodeError> {
-        use DecodeError::{Damaged, UnknownFormat};
         let signed = unwrap(text)?;
-        let (run, contents) = match signed.split_first().ok_or(Damaged)? {
-            (1, contents) => (None, contents),
-            (2, rest) => {
-                rest.split_first_chunk().map(|(run, rest)| (Some(*run), rest)).ok_or(Damaged)?
-            }
-            (&format, _) => return Err(UnknownFormat(format)),
+        let (&format, rest) = signed.split_first().ok_or(DecodeError::Damaged)?;
+        let ((run, bookmark, memberships), contents) = take_front(format, rest)?;
+        let mut cursor = match postcard::take_from_bytes::<Self>(contents) {
+            Ok((cursor, [])) if cursor.is_well_formed() => cursor,
+            _ => return Err(DecodeError::Damaged),
         };
-        match postcard::take_from_bytes::<Self>(contents) {
-            Ok((cursor, [])) if cursor.is_well_formed() => {
-                Ok(Self { origin: Origin { run, ..cursor.origin }, ..cursor })
-            }
-            _ => Err(Damaged),
-        }
+        (cursor.origin.run, cursor.memberships) = (run, memberships);
+        cursor.round.iter_mut().for_each(|round| round.bookmark = bookmark);
+        Ok(cursor)
     }
 
     fn is_well_formed(&self) -> bool {
@@ -85,13 +109,13 @@ impl Cursor {
 pub(crate) mod ascending {
     use serde::{Deserialize, Deserializer, Serializer, de, ser};
 
-    pub fn serialize<T: Copy + Into<i64>, S: Serializer>(
+    pub fn serialize<T: Copy + Into<i128>, S: Serializer>(
         items: &[T],
         serializer: S,
     ) -> Result<S::Ok, S::Error> {
         let mut previous = -1i128;
         let steps = items.iter().map(|&item| {
-            let item = i128::from(item.into());
+            let item: i128 = item.into();
             u64::try_from(item - std::mem::replace(&mut previous, item) - 1)
         });
         serializer.collect_seq(steps.collect::<Result<Vec<_>, _>>().map_err(ser::Error::custom)?)

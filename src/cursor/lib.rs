@@ -1,15 +1,19 @@
-//! Frontiers, and the cursor that carries them to a device and back. No Postgres in here.
+//! Frontiers and groups, and the cursor that carries them to a device and back. No Postgres in here.
 
 mod encoding;
 mod frontier;
+mod groups;
 #[cfg(test)]
-mod tests;
+mod properties;
 mod versions;
 
 use serde::{Deserialize, Serialize};
 
 pub use encoding::{DecodeError, FORMAT, MAX_LENGTH, checksum, unwrap, wrap};
 pub use frontier::{Frontier, OwnWrites, Seen};
+pub use groups::{
+    Bookmark, FunctionId, GroupId, Membership, Memberships, OwnerId, Present, Standing,
+};
 pub use versions::{Span, Version, Versions};
 
 /// A table, or a partition, by its oid.
@@ -30,6 +34,9 @@ pub struct Cursor {
     pub covered: Vec<TableId>,
     /// `None` at rest.
     pub round: Option<Round>,
+    /// Format 3 has them in front.
+    #[serde(skip)]
+    pub memberships: Memberships,
 }
 
 /// Checksums of whom a cursor was made for. They catch mix-ups, and grant nothing.
@@ -64,6 +71,9 @@ pub struct Round {
     /// In a timestamp client's first round: it has the rows stamped up to this time.
     pub since: Option<i64>,
     pub position: Option<(TableId, Position)>,
+    /// It goes with the position. Format 3 has it in front.
+    #[serde(skip)]
+    pub bookmark: Bookmark,
 }
 
 /// How far a round has come in one table.

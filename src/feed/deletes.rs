@@ -1,53 +1,107 @@
 //! Sending a table's tombstones.
+//!
+//! A tombstone alone does not mean `delete`. Version order is not commit order: 101 can delete a key
+//! that 100 then inserts again. And the row may have moved to another of the user's owners. So each
+//! key is looked up.
 
-use pg::{Buffer, Memory, Value};
+use pg::{Memory, Row, Scan, Scratch, Value};
+use syncfeed_cursor::OwnerId;
 
 use super::page::{Op, Page};
-use super::place;
+use super::roster::{Owner, Roster};
 use super::window::Part;
+use super::{place, upserts, visibility};
 use crate::caller::convert;
 use crate::history::{Reader, Tombstone, Write};
+use crate::model::{Layout, Leaf};
 
-/// Returns the first that the page had no room for.
-pub fn send(part: Part, start: Option<Write>, from: &mut Reader, page: &mut Page) -> Option<Write> {
-    let Part { window, source, .. } = part;
-    from.take_tombstones(source.tombstones(), &window.tombstone_versions, start, |tombstone| {
-        let read = |memory: Memory| deleted_key(memory, part, tombstone);
-        let key = window.holds(tombstone).then(|| page.scratch.run(read)).flatten();
-        let Some(key) = key else { return page.may_skip() };
-        let has_room = page.has_room();
-        if has_room {
-            page.add(&source.table, Op::Delete, |_, change| change.key.rewrite().extend(&*key));
-        }
-        has_room
+/// Sends those of these owners. Returns the first that the page had no room for.
+pub fn send(
+    part: Part,
+    roster: &Roster,
+    owners: &[Owner],
+    start: Option<(OwnerId, Write)>,
+    history: &mut Reader,
+    page: &mut Page,
+) -> Option<(OwnerId, Write)> {
+    let (window, mut scratch) = (part.window, Scratch::new(part.view.user.memory));
+    owners.iter().find_map(|&owner| {
+        let (id, deletes) = (roster.id_of(owner), Deletes { part, roster, owner });
+        let start = start.filter(|&(first, _)| first == id).map(|(_, write)| write);
+        let take = |tombstone: &Tombstone| match window.holds(tombstone) {
+            true => scratch.run(|memory| deletes.take(memory, tombstone, page)),
+            false => page.may_skip(),
+        };
+        let versions = &window.tombstone_versions;
+        Some((id, history.take_tombstones(roster.stream_of(owner), versions, start, take)?))
     })
 }
 
-/// The JSON of a tombstone's key, if the tombstone is this user's and the user has no such row now.
-/// Version order is not commit order: 101 can delete a key that 100 then inserts again.
-fn deleted_key(memory: Memory, part: Part, tombstone: &Tombstone) -> Option<Buffer> {
-    // Another owner can have the same hash.
-    if let Some(own) = part.source.scope.own() {
-        let (owner, ty) = (tombstone.owner()?, own.value.ty());
-        if owner != part.view.user.text && !own.is(convert(memory, &owner, ty, "owner")) {
-            return None;
-        }
-    }
-    let key = place::parse_key(memory, &tombstone.key()?, &part.source.table.layout)?;
-    let json = part.source.table.layout.key_json(&key);
-    (!is_live(memory, part, &key, &json)).then_some(json)
+/// What has become of a tombstone's row.
+enum Fate<'s> {
+    Gone,
+    /// It has this owner again, so that owner's upserts have it, in this round or a later one.
+    Stays,
+    /// It reaches the user through another owner, perhaps under a version that this round does not
+    /// cover. The client's copy has the old owner, and the next `retain` would judge it by that.
+    Moved(&'s Leaf, Scan<'s>),
 }
 
-/// Keys that compare equal can be spelled differently, and a client knows a row by its spelling.
-fn is_live(memory: Memory, part: Part, key: &[Value], json: &[u8]) -> bool {
-    for leaf in &part.source.table.leaves {
-        let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, &part.view.snapshot, key));
-        while let Some(row) = scan.next_row() {
-            let is_held = part.source.scope.reaches(layout, &row) && !layout.is_deleted(&row);
-            if is_held && *layout.key_json(&layout.key_of(&row)) == *json {
-                return true;
+/// The tombstones of one owner.
+struct Deletes<'d, 'a> {
+    part: Part<'d, 'a>,
+    roster: &'d Roster<'d>,
+    owner: Owner,
+}
+
+impl Deletes<'_, '_> {
+    /// Returns false if the page can take no more.
+    fn take(&self, memory: Memory, tombstone: &Tombstone, page: &mut Page) -> bool {
+        let table = &self.part.source.table;
+        let Some(key) = self.key_of(memory, tombstone) else { return page.may_skip() };
+        let json = table.layout.key_json(&key);
+        match self.fate(memory, &key, &json) {
+            Fate::Stays => return page.may_skip(),
+            _ if !page.has_room() => return false,
+            Fate::Gone => page.add(table, Op::Delete, |_, to| to.key.rewrite().extend(&*json)),
+            Fate::Moved(leaf, scan) => upserts::add(page, table, leaf, &scan),
+        }
+        true
+    }
+
+    /// `None` if the tombstone is of another owner, which has the same hash.
+    fn key_of<'m>(&self, memory: Memory<'m>, tombstone: &Tombstone) -> Option<Vec<Value<'m>>> {
+        if let Some(value) = self.roster.value_of(self.owner) {
+            let stored = convert(memory, &tombstone.owner()?, value.ty(), "owner")?;
+            self.roster.is(self.owner, stored).then_some(())?;
+        }
+        place::parse_key(memory, &tombstone.key()?, &self.part.source.table.layout)
+    }
+
+    /// Keys that compare equal can be spelled differently, and a client knows a row by its spelling.
+    fn fate<'s>(&'s self, memory: Memory<'s>, key: &[Value<'s>], json: &[u8]) -> Fate<'s> {
+        let Part { view, source, .. } = self.part;
+        for leaf in &source.table.leaves {
+            visibility::lock_indexes(self.part, leaf);
+            let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, &view.snapshot, key));
+            while let Some(row) = scan.next_row() {
+                if layout.is_deleted(&row) || *layout.key_json(&layout.key_of(&row)) != *json {
+                    continue;
+                }
+                if self.has_this_owner(layout, &row) {
+                    return Fate::Stays;
+                }
+                let is_hers = self.roster.reaches(layout, &row, usize::MAX);
+                if is_hers && visibility::is_allowed(self.part, leaf, scan.address()) {
+                    return Fate::Moved(leaf, scan);
+                }
             }
         }
+        Fate::Gone
     }
-    false
+
+    fn has_this_owner(&self, layout: &Layout, row: &Row) -> bool {
+        let column = layout.audience.columns().nth(self.owner.column);
+        column.is_none_or(|it| row.get(it).is_some_and(|value| self.roster.is(self.owner, value)))
+    }
 }

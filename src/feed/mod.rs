@@ -2,11 +2,16 @@
 
 mod deletes;
 mod describe;
+mod headings;
+mod json_request;
+mod news;
 mod origin;
 mod output;
 mod page;
 mod pass;
 mod place;
+mod request;
+mod roster;
 mod rounds;
 mod since;
 mod upserts;
@@ -14,43 +19,65 @@ mod view;
 mod visibility;
 mod window;
 
-use pg::{Call, Reply, Value};
+use pg::{Call, Reply, Value, literal, session};
 
 pub use self::describe::describe_cursor;
 use self::output::{Document, Rows};
 use self::page::{Ending, Page, Sink};
+use self::request::Request;
 pub use self::since::cursor_from_time;
-use self::view::{View, named_tables};
+use self::view::View;
 use crate::caller::User;
-use crate::error;
 
-const MAX_PAGE_SIZE: i64 = 100_000;
-
-/// (user_id, cursor, page_size, tables, feed)
-fn read_page(call: &Call, sink: &mut dyn Sink) -> Ending {
-    let user = User::of(call);
-    let page_size = call.required(2, "page_size").as_int();
-    if !(1..=MAX_PAGE_SIZE).contains(&page_size) {
-        error::bad_page_size(page_size, MAX_PAGE_SIZE);
-    }
-    let given = call.argument(1).map(Value::as_str).filter(|text| !text.trim().is_empty());
-    let cursor = given.as_deref().map(origin::decode);
-    let feed = call.required(4, "feed").as_str();
-    let view = View::open(&user, &feed, named_tables(call, 3).as_deref());
-    rounds::fill(&view, cursor, &mut Page::new(call.memory(), sink, page_size as usize))
+fn read_page<'a>(
+    user: &'a User<'a>,
+    feed: &'a str,
+    request: &'a Request,
+    sink: &mut dyn Sink,
+) -> Ending {
+    let cursor = Some(request.cursor()).filter(|text| !text.is_empty()).map(origin::decode);
+    let view = View::open(user, feed, request);
+    rounds::fill(&view, cursor, &mut Page::new(user.memory, sink, request.page_size))
 }
 
+fn read_document<'c>(call: &'c Call, feed: &str, request: &Request) -> Reply<'c> {
+    let mut document = Document::new();
+    let Ending { cursor, has_more } = read_page(&User::of(call), feed, request, &mut document);
+    let json = document.finish(cursor.as_deref().unwrap_or(request.cursor()), has_more);
+    call.reply(Value::json(call.memory(), &json))
+}
+
+/// (user_id, cursor, page_size, tables, feed)
 pub fn changes_since(call: &Call) -> Reply<'_> {
     let mut rows = Rows::new(call.result_set());
-    let ending = read_page(call, &mut rows);
+    let (user, request) = (User::of(call), Request::in_arguments(call));
+    let ending = read_page(&user, &call.required(4, "feed").as_str(), &request, &mut rows);
     rows.finish(call.memory(), &ending);
     Reply::NULL
 }
 
+/// The same arguments.
 pub fn pull(call: &Call) -> Reply<'_> {
-    let mut document = Document::new();
-    let Ending { cursor, has_more } = read_page(call, &mut document);
-    let cursor = cursor.map(Into::into).or_else(|| call.argument(1).map(Value::as_str));
-    let json = document.finish(cursor.unwrap_or_default().trim(), has_more);
-    call.reply(Value::json(call.memory(), &json))
+    read_document(call, &call.required(4, "feed").as_str(), &Request::in_arguments(call))
+}
+
+/// (user_id, request, feed)
+pub fn fetch(call: &Call) -> Reply<'_> {
+    let (json, feed) = (call.required(1, "request").as_str(), call.required(2, "feed").as_str());
+    read_document(call, &feed, &json_request::parse(&json, &feed))
+}
+
+/// (user_id, feed)
+pub fn groups(call: &Call) -> Reply<'_> {
+    let (mut result, user, request) = (call.result_set(), User::of(call), Request::default());
+    let feed = call.required(1, "feed").as_str();
+    let text = |text: &str| Some(Value::text(call.memory(), text));
+    for groups in View::open(&user, &feed, &request).groups.all() {
+        let function = text(&groups.function.label);
+        for &group in &groups.values {
+            session::check_interrupts();
+            result.push([function, text(&literal::print(group))]);
+        }
+    }
+    Reply::NULL
 }

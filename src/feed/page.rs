@@ -15,6 +15,7 @@ pub enum Op {
     Upsert,
     Delete,
     Reset,
+    Retain,
 }
 
 impl Op {
@@ -23,6 +24,7 @@ impl Op {
             Self::Upsert => "upsert",
             Self::Delete => "delete",
             Self::Reset => "reset",
+            Self::Retain => "retain",
         }
     }
 }

@@ -1,9 +1,10 @@
 //! `sync_cursor_from_time`: a cursor for a client that has so far synced by timestamp.
 
 use pg::{Call, Mode, Reply, Value, spi, time};
-use syncfeed_cursor::{Round, Version};
+use syncfeed_cursor::{Memberships, Round, Version};
 
-use super::view::{Source, View, named_tables};
+use super::request::{Request, named_tables};
+use super::view::{Source, View};
 use crate::caller::User;
 use crate::error;
 
@@ -18,17 +19,22 @@ pub fn cursor_from_time(call: &Call) -> Reply<'_> {
         error::negative_margin();
     }
     let feed = call.required(3, "feed").as_str();
-    let view = View::open(&user, &feed, named_tables(call, 2).as_deref());
+    let request = Request { tables: named_tables(call, 2), ..Request::default() };
+    let view = View::open(&user, &feed, &request);
     let is_past = since <= time::now();
     let covered = view.sources.iter().filter(|it| is_past && stamps_suffice(&view, it, start));
     let round = Round { since: Some(start), ..view.latest_round() };
-    let cursor = view.issue(view.frontier.clone(), covered.map(Source::id).collect(), Some(round));
+    let covered = covered.map(Source::id).collect();
+    let cursor = view.issue(view.frontier.clone(), covered, Memberships::default(), Some(round));
     call.reply(Value::text(call.memory(), &cursor))
 }
 
-/// Whether a client that has the rows stamped up to a time needs only those stamped later.
+/// Whether a client that has the rows stamped up to a time needs only those stamped later. No
+/// stamp says which groups it had.
 fn stamps_suffice(view: &View, source: &Source, time: i64) -> bool {
-    let mut enough = source.table.entry.config.time.as_ref().is_some_and(|stamp| stamp.ready);
+    let config = &source.table.entry.config;
+    let is_stamped = config.time.as_ref().is_some_and(|stamp| stamp.ready);
+    let mut enough = is_stamped && !config.tracking.audience.has_groups();
     let mut history = view.history();
     for stream in [source.common_resets(), source.own_resets] {
         history.visit_resets(stream, Version::MIN, |reset| enough &= !reset.hides_rows_since(time));

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use pg::wal::{self, WalPosition};
-use pg::{
-    Call, Index, Lock, Oid, Privilege, Snapshot, Value, Watch, access, catalog, heap, session,
-};
-use syncfeed_cursor::{Cursor, Frontier, Holder, Round, Seen, TableId, checksum};
+use pg::{Index, Lock, Oid, Privilege, Snapshot, Watch, access, catalog, session};
+use syncfeed_cursor::{Cursor, Frontier, Holder, Memberships, Round, Seen, TableId, checksum};
 
 use super::origin;
-use crate::caller::{Scope, User, rights};
+use super::request::Request;
+use crate::caller::{Moment, Scope, User, UserGroups, rights};
 use crate::error;
 use crate::history::{self, EVERYONE, Reader, Runs, Stream};
 use crate::model::{Entry, Leaf, Registry, Table};
@@ -20,16 +19,19 @@ pub struct Source<'a> {
     pub table: Rc<Table>,
     pub scope: Scope<'a>,
     pub under_policies: bool,
-    /// The resets of this user alone. With an owner, her tombstones are there too.
+    /// The resets of this user alone. In a first column of user ids, her tombstones are there too.
     pub own_resets: Stream,
 }
 
 impl<'a> Source<'a> {
-    fn new(table: Rc<Table>, user: &User<'a>) -> Self {
-        let under_policies = user.authorize(&table);
-        table.require_health();
-        let scope = user.scope_in(&table.layout);
-        let own_resets = Stream { table: table.oid(), owner_hash: user.reset_hash(&scope) };
+    fn new(
+        table: Rc<Table>,
+        under_policies: bool,
+        user: &User<'a>,
+        groups: &UserGroups<'a>,
+    ) -> Self {
+        let scope = Scope::new(&table, user, groups);
+        let own_resets = Stream { table: table.oid(), owner_hash: user.reset_hash(&table.layout) };
         Self { table, scope, under_policies, own_resets }
     }
 
@@ -40,15 +42,13 @@ impl<'a> Source<'a> {
     pub fn common_resets(&self) -> Stream {
         Stream { owner_hash: EVERYONE, ..self.own_resets }
     }
-
-    pub fn tombstones(&self) -> Stream {
-        if self.scope.own().is_some() { self.own_resets } else { self.common_resets() }
-    }
 }
 
 pub struct View<'a> {
     pub user: &'a User<'a>,
     feed: &'a str,
+    pub request: &'a Request<'a>,
+    pub groups: UserGroups<'a>,
     pub registry: Rc<Registry>,
     pub runs: Rc<Runs>,
     /// Referenced tables first.
@@ -58,17 +58,6 @@ pub struct View<'a> {
     pub frontier: Frontier,
     pub seen: Seen,
     pub wal: WalPosition,
-}
-
-/// The argument `tables`, unless it is NULL.
-pub fn named_tables(call: &Call, position: usize) -> Option<Vec<Oid>> {
-    let tables = call.argument(position).map(|_| call.elements(position, "tables"))?;
-    if tables.is_empty() {
-        error::no_tables_named();
-    }
-    let oid =
-        |table: Option<Value>| table.unwrap_or_else(|| error::null_argument("tables")).as_oid();
-    Some(heap::collect(tables.into_iter().map(oid)))
 }
 
 /// A table that the caller may not read is left out, unless it was named.
@@ -97,47 +86,51 @@ fn readable_tables(registry: &Registry, feed: &str, named: Option<&[Oid]>) -> Ve
 
 impl<'a> View<'a> {
     /// A rewritten table looks empty to an older snapshot, so the locks come first.
-    pub fn open(user: &'a User<'a>, feed: &'a str, named: Option<&[Oid]>) -> Self {
+    pub fn open(user: &'a User<'a>, feed: &'a str, request: &'a Request) -> Self {
         loop {
             session::check_interrupts();
             let (changes, registry) = (Watch::changes(), Registry::current());
             // A primary records its run before the position that a cursor will hold.
             let recorded = (!wal::is_standby()).then(|| Runs::current(&registry));
             let history = history::index(registry.history);
-            let tables = readable_tables(&registry, feed, named);
+            let tables = readable_tables(&registry, feed, request.tables.as_deref());
             if !registry.watch.is_fresh() {
                 continue;
             }
             if tables.is_empty() {
                 error::may_read_no_table(feed);
             }
-            let tables = Table::referenced_first(tables).into_iter();
-            let sources: Vec<_> = tables.map(|table| Source::new(table, user)).collect();
-            let snapshot = Snapshot::take();
+            let tables = Table::referenced_first(tables);
+            tables.iter().for_each(|table| table.require_health());
+            let under_policies = Vec::from_iter(tables.iter().map(|table| user.authorize(table)));
+            let moment = Moment::now();
             // A standby replays REINDEX CONCURRENTLY without waiting for readers, so an index that
             // we know may no longer be kept up.
             let is_current = Watch::changes() == changes;
-            if !is_current || !sources.iter().all(|it| matches_snapshot(&it.table, &snapshot)) {
+            if !is_current || !tables.iter().all(|it| matches_snapshot(it, &moment.snapshot)) {
                 continue;
             }
-            if !snapshot.knows_open_transactions() {
-                error::incomplete_snapshot();
-            }
-            let ((bound, open), own) = (snapshot.bound_and_open(), history::own_writes());
-            let frontier = Frontier::new(bound, open, own);
-            let (seen, wal) = (frontier.seen_by(own), wal::position());
-            let runs = recorded.unwrap_or_else(|| Runs::current(&registry));
+            // Before the functions, which could write.
+            let frontier = frontier_of(&moment.snapshot);
+            let functions = tables.iter().flat_map(|table| table.functions.iter().flatten());
+            let Some(groups) = UserGroups::ask(user, functions, &request.groups, &moment) else {
+                continue;
+            };
+            let source =
+                |(table, under_policies)| Source::new(table, under_policies, user, &groups);
             return Self {
+                sources: tables.into_iter().zip(under_policies).map(source).collect(),
+                wal: wal::position(),
+                runs: recorded.unwrap_or_else(|| Runs::current(&registry)),
+                seen: frontier.seen_by(frontier.own()),
+                snapshot: moment.snapshot,
                 user,
                 feed,
+                request,
+                groups,
                 registry,
-                runs,
-                sources,
                 history,
-                snapshot,
                 frontier,
-                seen,
-                wal,
             };
         }
     }
@@ -148,7 +141,8 @@ impl<'a> View<'a> {
 
     /// A round that ends at the call's snapshot.
     pub fn latest_round(&self) -> Round {
-        Round { to: self.frontier.clone(), finished: Vec::new(), since: None, position: None }
+        let (finished, since, position, bookmark) = Default::default();
+        Round { to: self.frontier.clone(), finished, since, position, bookmark }
     }
 
     /// Those of these tables that this call reads. The rest drop out of its cursor.
@@ -158,7 +152,9 @@ impl<'a> View<'a> {
     }
 
     fn holder(&self) -> Holder {
-        let hashes = self.sources.iter().filter_map(|source| Some(source.scope.own()?.hash));
+        let is_personal =
+            |it: &&Source| it.scope.own().is_some() || it.table.layout.audience.has_groups();
+        let hashes = self.sources.iter().filter(is_personal).map(|it| it.own_resets.owner_hash);
         let combined = BTreeSet::from_iter(hashes).into_iter().reduce(|all, hash| all ^ hash);
         let spelling = checksum(self.user.text.as_bytes());
         let owner = combined.map_or(spelling, |hash| checksum(&hash.to_le_bytes()));
@@ -176,14 +172,29 @@ impl<'a> View<'a> {
     }
 
     /// Makes a cursor that survives a crash: ids whose WAL was lost would be used again.
-    pub fn issue(&self, from: Frontier, covered: Vec<TableId>, round: Option<Round>) -> String {
+    pub fn issue(
+        &self,
+        from: Frontier,
+        covered: Vec<TableId>,
+        memberships: Memberships,
+        round: Option<Round>,
+    ) -> String {
         self.wal.flush();
         let origin = origin::here(&self.registry, &self.runs, self.wal);
-        let mut cursor = Cursor { holder: self.holder(), origin, from, covered, round };
+        let mut cursor =
+            Cursor { holder: self.holder(), origin, from, covered, round, memberships };
         cursor.covered.sort_unstable();
         cursor.round.iter_mut().for_each(|round| round.finished.sort_unstable());
         cursor.encode().unwrap_or_else(|| error::cursor_too_long())
     }
+}
+
+fn frontier_of(snapshot: &Snapshot) -> Frontier {
+    if !snapshot.knows_open_transactions() {
+        error::incomplete_snapshot();
+    }
+    let (bound, open) = snapshot.bound_and_open();
+    Frontier::new(bound, open, history::own_writes())
 }
 
 /// Whether the snapshot's rows are all in the files that we are about to read. If not, the call
@@ -217,5 +228,6 @@ fn has_moved(leaf: &Leaf, snapshot: &Snapshot) -> bool {
         }
         index.unsafe_for_old_snapshots && is_new(index)
     };
-    file != leaf.file || is_too_new(&leaf.by_version.index) || is_too_new(&leaf.by_key.index)
+    let mut indexes = leaf.by_version.iter().chain([&leaf.by_key]);
+    file != leaf.file || indexes.any(|keyed| is_too_new(&keyed.index))
 }

@@ -3,19 +3,35 @@
 
 use std::collections::VecDeque;
 
-use pg::{Address, Oid, Scan, Scratch, Snapshot, policy};
+use pg::{Address, Index, Lock, Scan, Scratch, policy};
 
-use super::view::View;
+use super::window::Part;
 use crate::error;
-use crate::model::{Leaf, SpanWalk, Table};
+use crate::model::{Leaf, SpanWalk};
 
 const FIRST_BATCH: usize = 16;
 const LARGEST_BATCH: usize = 512;
 
-pub struct Scout<'w, 'a> {
-    table: &'a Table,
-    leaf: Oid,
-    snapshot: &'a Snapshot,
+/// The planner will lock them all, and must not wait for one while a scan of ours holds another.
+pub fn lock_indexes(part: Part, leaf: &Leaf) {
+    if part.source.under_policies {
+        leaf.indexes.iter().for_each(|index| pg::lock(index.oid(), Lock::Read));
+    }
+}
+
+/// Whether the caller may see one row.
+pub fn is_allowed(part: Part, leaf: &Leaf, row: Address) -> bool {
+    !part.source.under_policies || passing(part, leaf, &[row]) == [true]
+}
+
+fn passing(Part { view, source, .. }: Part, leaf: &Leaf, rows: &[Address]) -> Vec<bool> {
+    let plan = source.table.plans.get(b"policy", || policy::prepare(&source.table.sql_name));
+    policy::passing(&plan, &view.snapshot, leaf.oid, rows)
+}
+
+pub struct Scout<'w, 'a, 'v> {
+    part: Part<'a, 'v>,
+    leaf: &'a Leaf,
     scan: Scan<'a>,
     walk: SpanWalk<'w, 'a>,
     batch: usize,
@@ -23,12 +39,17 @@ pub struct Scout<'w, 'a> {
     scratch: Scratch<'a>,
 }
 
-impl<'w, 'a> Scout<'w, 'a> {
-    pub fn new(view: &'a View, table: &'a Table, leaf: &'a Leaf, walk: SpanWalk<'w, 'a>) -> Self {
-        let (snapshot, scratch) = (&view.snapshot, Scratch::new(view.user.memory));
-        let scan = Scan::open(view.user.memory, &leaf.by_version.index, snapshot);
-        let (leaf, verdicts) = (leaf.oid, VecDeque::new());
-        Self { table, leaf, snapshot, scan, walk, batch: FIRST_BATCH, verdicts, scratch }
+impl<'w, 'a, 'v> Scout<'w, 'a, 'v> {
+    pub fn new(
+        part: Part<'a, 'v>,
+        leaf: &'a Leaf,
+        index: &'a Index,
+        walk: SpanWalk<'w, 'a>,
+    ) -> Self {
+        let memory = part.view.user.memory;
+        let (scan, scratch) =
+            (Scan::open(memory, index, &part.view.snapshot), Scratch::new(memory));
+        Self { part, leaf, scan, walk, batch: FIRST_BATCH, verdicts: VecDeque::new(), scratch }
     }
 
     /// Whether the caller may see the walk's next row, which is at this address.
@@ -45,8 +66,7 @@ impl<'w, 'a> Scout<'w, 'a> {
     fn judge_next_batch(&mut self) {
         let next = || self.walk.next(&mut self.scan).map(|_| self.scan.address());
         let rows: Vec<Address> = std::iter::from_fn(next).take(self.batch).collect();
-        let plan = self.table.plans.get(b"policy", || policy::prepare(&self.table.sql_name));
-        let passes = self.scratch.run(|_| policy::passing(&plan, self.snapshot, self.leaf, &rows));
+        let passes = self.scratch.run(|_| passing(self.part, self.leaf, &rows));
         self.verdicts.extend(rows.into_iter().zip(passes));
         self.batch = LARGEST_BATCH.min(self.batch * 4);
     }

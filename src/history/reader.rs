@@ -2,7 +2,8 @@
 
 use std::rc::Rc;
 
-use pg::{Bound, Cache, Index, Lock, Memory, Oid, Scan, Snapshot, Test, Value, Watch};
+use pg::{Bound, Cache, Index, Lock, Memory, Oid, Scan, Snapshot, Test, Value, Watch, heap};
+use rustc_hash::FxHashSet;
 use syncfeed_cursor::{Version, Versions};
 
 use super::{Reset, Stream, Tombstone};
@@ -11,6 +12,11 @@ use crate::model::{PrivateTable, SpanWalk};
 
 /// The positions of the index's columns in the table.
 const INDEXED: [usize; 5] = [4, 0, 5, 1, 2];
+
+/// Walking one block of the index costs about as much as this many probes.
+const PROBES_PER_BLOCK: usize = 4;
+/// For fewer streams, it does not pay even to ask for the size of the index.
+const FEWEST_FOR_A_WALK: usize = 8;
 
 thread_local! {
     static INDEX: Cache<Index> = const { Cache::empty() };
@@ -63,6 +69,28 @@ impl<'a> Reader<'a> {
         let from_lowest = (3, Test::AtLeast, Value::int8(lowest));
         self.scan.seek(prefix(stream, BOTH).into_iter().chain([from_lowest]));
         self.scan.advance()
+    }
+
+    /// The owner hashes of a table that have any record from a version on, visible or not. `None` if
+    /// probing so many streams one by one would be quicker than this one walk of the index.
+    pub fn streams_since(
+        &mut self,
+        table: Oid,
+        lowest: Version,
+        streams: usize,
+    ) -> Option<FxHashSet<i64>> {
+        if streams < FEWEST_FOR_A_WALK
+            || self.scan.block_count() as usize * PROBES_PER_BLOCK > streams
+        {
+            return None;
+        }
+        self.scan
+            .seek([(0, Test::Equal, Value::oid(table)), (3, Test::AtLeast, Value::int8(lowest))]);
+        let mut hashes = FxHashSet::default();
+        while self.scan.advance() {
+            heap::insert(&mut hashes, self.scan.entry_int8(1));
+        }
+        Some(hashes)
     }
 
     pub fn visit_resets(&mut self, stream: Stream, lowest: Version, mut visit: impl FnMut(Reset)) {

@@ -26,7 +26,11 @@ pub enum Event<'a> {
     PartitionAttached,
     PartitionRemoved,
 
+    /// It is shared, and its owner columns no longer look to devices as they did.
+    OwnersRespelled,
+
     NewKeyOrOwner,
+    NewShare,
     NewFeedOrSoftDelete,
     OtherNewOption,
 }
@@ -48,7 +52,9 @@ impl Event<'_> {
             Self::PartitionRemoved => {
                 (Cause::Rows, "a partition that may have had rows was detached or dropped")
             }
+            Self::OwnersRespelled => (Cause::Form, "an owner column looks different"),
             Self::NewKeyOrOwner | Self::NewFeedOrSoftDelete => (Cause::Rows, "its options changed"),
+            Self::NewShare => (Cause::Rows, "it is shared in a new way"),
             Self::OtherNewOption => (Cause::Form, "its options changed"),
         };
         (cause, reason.to_owned())
@@ -59,9 +65,11 @@ impl Event<'_> {
         matches!(self, Self::IdentityRetyped | Self::NewKeyOrOwner)
     }
 
-    /// Whether `syncfeed.reset_on_ddl` can waive the reset.
+    /// Whether `syncfeed.reset_on_ddl` can waive the reset. A device that had an owner column under its
+    /// old name or type would drop all its rows at the next `retain`.
     fn is_optional(&self) -> bool {
-        !self.spoils_tombstones() && !matches!(self, Self::NewFeedOrSoftDelete)
+        !self.spoils_tombstones()
+            && !matches!(self, Self::NewFeedOrSoftDelete | Self::NewShare | Self::OwnersRespelled)
     }
 }
 

@@ -1,15 +1,42 @@
 //! How a table's rows reach users.
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::fmt;
 
-use crate::error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::Value as Json;
+
+use super::Name;
+
+pub const MOST_OWNER_COLUMNS: usize = 8;
 
 /// `C` is a column's name in a configuration, and the column itself in a layout.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Audience<C> {
     Everyone,
     /// A row reaches whoever one of these columns names. There is at least one.
-    Owners(Vec<C>),
+    Owners(Vec<OwnerColumn<C>>),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct OwnerColumn<C> {
+    pub column: C,
+    /// The function that gives a user's groups. With none, the column holds a user id.
+    pub groups: Option<GroupsName>,
+}
+
+/// The name of a `groups` function.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct GroupsName {
+    #[serde(flatten)]
+    pub name: Name,
+    /// The base type of its argument, which tells overloads apart.
+    pub takes: String,
+}
+
+impl fmt::Display for GroupsName {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.name.fmt(f)
+    }
 }
 
 impl<C> Audience<C> {
@@ -17,34 +44,67 @@ impl<C> Audience<C> {
         matches!(self, Self::Everyone)
     }
 
-    pub fn owners(&self) -> &[C] {
-        if let Self::Owners(columns) = self { columns } else { &[] }
+    pub fn owners(&self) -> &[OwnerColumn<C>] {
+        if let Self::Owners(owners) = self { owners } else { &[] }
     }
 
-    /// The column that says whose a row is, for pushes and read state.
-    pub fn first_owner(&self) -> Option<&C> {
-        self.owners().first()
+    pub fn owners_mut(&mut self) -> &mut [OwnerColumn<C>] {
+        if let Self::Owners(owners) = self { owners } else { &mut [] }
+    }
+
+    pub fn columns(&self) -> impl Iterator<Item = &C> {
+        self.owners().iter().map(|owner| &owner.column)
+    }
+
+    /// The first owner column, if it holds a user id. It says whose a row is, for pushes and read state.
+    pub fn user_column(&self) -> Option<&C> {
+        self.owners().first().filter(|first| first.groups.is_none()).map(|first| &first.column)
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &GroupsName> {
+        self.owners().iter().flat_map(|owner| &owner.groups)
+    }
+
+    pub fn has_groups(&self) -> bool {
+        self.functions().next().is_some()
+    }
+
+    /// Whether a row can reach more than one user by its owner columns.
+    pub fn is_shared(&self) -> bool {
+        self.owners().len() > 1 || self.has_groups()
     }
 
     pub fn try_map<D, E>(&self, find: impl Fn(&C) -> Result<D, E>) -> Result<Audience<D>, E> {
-        let Self::Owners(columns) = self else { return Ok(Audience::Everyone) };
-        Ok(Audience::Owners(columns.iter().map(find).collect::<Result<_, _>>()?))
+        let Self::Owners(owners) = self else { return Ok(Audience::Everyone) };
+        let map = |OwnerColumn { column, groups }: &_| {
+            Ok(OwnerColumn { column: find(column)?, groups: groups.clone() })
+        };
+        Ok(Audience::Owners(owners.iter().map(map).collect::<Result<_, _>>()?))
     }
 }
 
-/// Format 1 stores one owner column, or null for everyone.
+/// It is null for everyone, and the column's name for one user. That of a shared table is a list, on
+/// which release 0.1.0 fails. A new key beside the name would be skipped, and send channel 7 to user 7.
 impl Serialize for Audience<String> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if self.owners().len() > 1 {
-            error::internal("format 1 cannot store a second owner column");
+        if self.is_shared() {
+            self.owners().serialize(serializer)
+        } else {
+            self.user_column().serialize(serializer)
         }
-        self.first_owner().serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for Audience<String> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let owner = Option::deserialize(deserializer)?;
-        Ok(owner.map_or(Self::Everyone, |owner| Self::Owners(vec![owner])))
+        let owners = match Json::deserialize(deserializer)? {
+            Json::Null => return Ok(Self::Everyone),
+            Json::String(column) => vec![OwnerColumn { column, groups: None }],
+            list => Vec::deserialize(list).map_err(de::Error::custom)?,
+        };
+        if !(1..=MOST_OWNER_COLUMNS).contains(&owners.len()) {
+            return Err(de::Error::invalid_length(owners.len(), &"1 to 8 owner columns"));
+        }
+        Ok(Self::Owners(owners))
     }
 }

@@ -1,12 +1,9 @@
 //! A table's configuration. It names things, so that it survives a dump; `admin::follow` keeps the
 //! names current.
 
-use std::fmt;
-
-use pg::{Relation, names};
 use serde::{Deserialize, Serialize};
 
-use super::Audience;
+use super::{Audience, Name, OwnerColumn};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Config {
@@ -40,28 +37,6 @@ pub struct Tracking {
     pub numbers_as_text: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Name {
-    pub schema: String,
-    pub name: String,
-}
-
-impl Name {
-    pub fn of(relation: &Relation) -> Self {
-        Self { schema: names::of_schema(relation.schema()), name: relation.name() }
-    }
-}
-
-/// As clients know a table: no quotes, and no schema if that is public.
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.schema.as_str() {
-            "public" => f.write_str(&self.name),
-            schema => write!(f, "{schema}.{}", self.name),
-        }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reads {
     pub peer: String,
@@ -81,6 +56,9 @@ pub struct Unread {
     pub id: String,
     pub inbound: Option<String>,
     pub clamp: bool,
+    /// Stored only if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sender: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -120,6 +98,19 @@ impl Config {
 
 impl Unread {
     pub fn column_names_mut(&mut self) -> impl Iterator<Item = &mut String> {
-        self.inbound.iter_mut().chain([&mut self.peer, &mut self.id])
+        self.inbound.iter_mut().chain(&mut self.sender).chain([&mut self.peer, &mut self.id])
+    }
+
+    /// The place of the owner column that says which of the messages are a user's: the peer if it names
+    /// a group, or else the first that holds a user id and is not the peer.
+    pub fn owner_in(&self, messages: &Audience<String>) -> Option<usize> {
+        let owners = messages.owners().iter().enumerate();
+        let rank = |owner: &OwnerColumn<String>| match (&owner.groups, owner.column == self.peer) {
+            (Some(_), true) => Some(0),
+            (None, false) => Some(1),
+            (None, true) => Some(2),
+            (Some(_), false) => None,
+        };
+        Some(owners.filter_map(|(place, owner)| Some((rank(owner)?, place))).min()?.1)
     }
 }

@@ -1,9 +1,9 @@
 //! Which column of one physical table plays which part. Partitions can number theirs differently.
 
 use pg::json::{self, BigNumbers};
-use pg::{Buffer, Column, Generated, Kind, Relation, Row, Value};
+use pg::{Buffer, Column, Generated, Kind, Relation, Row, Value, catalog};
 
-use super::{Audience, ColumnRole, Entry, VERSION_COLUMN};
+use super::{Audience, ColumnRole, Entry, OwnerColumn, VERSION_COLUMN};
 use crate::error::{Fault, clip};
 
 pub struct Layout {
@@ -11,6 +11,8 @@ pub struct Layout {
     pub published: Vec<Column>,
     pub key: Vec<Column>,
     pub audience: Audience<Column>,
+    /// For each owner column, what sets its history apart from that of the others.
+    salts: Vec<i64>,
     pub version: Column,
     pub soft_delete: Option<Column>,
     pub stamp: Option<Column>,
@@ -45,6 +47,19 @@ fn find(columns: &[Column], name: &str, role: ColumnRole) -> Result<Column, Faul
     Err(Fault::new(problem, hint))
 }
 
+/// Without them user 7 would get the deleted keys of channel 7. A column's number survives a rename, and
+/// is never used again. A first column of user ids has no salt, as in the history of release 0.1.0.
+fn salts_of(entry: &Entry) -> Vec<i64> {
+    let salt = |(place, owner): (usize, &OwnerColumn<String>)| {
+        if place == 0 && owner.groups.is_none() {
+            return 0;
+        }
+        let number = i64::from(catalog::column_number(entry.oid, &owner.column));
+        (number * 2 + i64::from(owner.groups.is_some())) << 40
+    };
+    entry.config.tracking.audience.owners().iter().enumerate().map(salt).collect()
+}
+
 impl Layout {
     pub fn new(relation: &Relation, entry: &Entry) -> Result<Self, Fault> {
         let (all, tracking) = (relation.columns(), &entry.config.tracking);
@@ -57,6 +72,7 @@ impl Layout {
             published: published.cloned().collect(),
             key: with_role(ColumnRole::Key)?,
             audience: tracking.audience.try_map(|name| find(&all, name, ColumnRole::Owner))?,
+            salts: salts_of(entry),
             version: find(&all, VERSION_COLUMN, ColumnRole::Version)?,
             soft_delete: with_role(ColumnRole::SoftDelete)?.pop(),
             stamp: with_role(ColumnRole::Stamp)?.pop(),
@@ -89,7 +105,12 @@ impl Layout {
 
     /// The columns that decide whom a row reaches.
     pub fn audience_columns(&self) -> impl Iterator<Item = &Column> {
-        self.audience.owners().iter().chain(&self.soft_delete)
+        self.audience.columns().chain(&self.soft_delete)
+    }
+
+    /// What the history of a value is filed under, from its hash and the place of its owner column.
+    pub fn owner_hash(&self, place: usize, value_hash: i64) -> i64 {
+        value_hash ^ self.salts[place]
     }
 
     /// What a value of the soft-delete column says.

@@ -36,8 +36,8 @@ pub struct Leaf {
     pub file: Oid,
     pub layout: Layout,
     pub indexes: Vec<Index>,
-    /// On (owner, version, key...).
-    pub by_version: KeyedIndex,
+    /// On (owner, version, key...), for each owner column. A table for everyone has one, with no owner.
+    pub by_version: Vec<KeyedIndex>,
     /// Unique, on all or part of the key.
     pub by_key: KeyedIndex,
 }
@@ -53,7 +53,10 @@ impl Leaf {
             let hint = "Restore the key and validate its constraints, or run CALL sync_track() again with a key that is unique and NOT NULL.";
             Fault::new(format!("the key of \"{table}\" is no longer unique and NOT NULL"), hint)
         })?;
-        let by_version = find_sync_index(&indexes, &layout, layout.audience.first_owner());
+        let no_owner = layout.audience.is_everyone().then_some(None);
+        let owners = layout.audience.columns().map(Some).chain(no_owner);
+        let by_version: Option<_> =
+            owners.map(|it| find_sync_index(&indexes, &layout, it)).collect();
         let by_version = by_version.filter(|_| layout.version.never_null).ok_or_else(|| {
             let problem = "is missing or invalid, or sync_version allows NULL";
             Fault::new(format!("the sync index of \"{table}\" {problem}"), TRACK_AGAIN)

@@ -2,8 +2,11 @@
 
 mod audience;
 mod config;
+mod deciders;
+mod groups;
 mod layout;
 mod leaf;
+mod name;
 mod private;
 mod registry;
 mod roles;
@@ -11,10 +14,13 @@ mod spans;
 pub mod stored;
 mod table;
 
-pub use audience::Audience;
-pub use config::{Config, Name, Rule, Ties, Unread};
+pub use audience::{Audience, GroupsName, OwnerColumn};
+pub use config::{Config, Rule, Ties, Unread};
+pub use deciders::Deciders;
+pub use groups::GroupsFunction;
 pub use layout::Layout;
 pub use leaf::{Leaf, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, fires_after_stamp};
+pub use name::Name;
 pub use private::PrivateTable;
 pub use registry::{Entry, Registry};
 pub use roles::{ColumnRole, Roles, VERSION_COLUMN};

@@ -8,7 +8,7 @@ use pg::{Cache, Lock, Mode, Oid, Relation, Row, Value, Watch};
 use pg::{access, catalog, literal, names, session, spi, wal};
 use rustc_hash::FxHashMap;
 
-use super::{Config, Name, PrivateTable, Roles, stored};
+use super::{Config, GroupsName, Name, PrivateTable, Roles, stored};
 use crate::error;
 
 /// A row of `syncfeed.tracked`.
@@ -48,6 +48,8 @@ pub struct Registry {
     entries: FxHashMap<Oid, Rc<Entry>>,
     /// The tables that are ready, by name.
     feeds: BTreeMap<String, Vec<Rc<Entry>>>,
+    /// Each `groups` function, and the tables that name it.
+    pub functions: BTreeMap<GroupsName, Vec<Rc<Entry>>>,
     pub default_reads: Option<Oid>,
     pub identity: Option<Name>,
     /// Differs after a restore, a copy of the database, `pg_upgrade` and `sync_resync()`.
@@ -103,8 +105,14 @@ impl Registry {
             registry.entries.extend(Entry::read(&row).map(|entry| (entry.oid, Rc::new(entry))));
             None::<()>
         });
-        for entry in registry.entries().into_iter().filter(|entry| entry.config.ready) {
-            registry.feeds.entry(entry.config.tracking.feed.clone()).or_default().push(entry);
+        for entry in registry.entries() {
+            let tracking = &entry.config.tracking;
+            for function in tracking.audience.functions() {
+                registry.functions.entry(function.clone()).or_default().push(Rc::clone(&entry));
+            }
+            if entry.config.ready {
+                registry.feeds.entry(tracking.feed.clone()).or_default().push(Rc::clone(&entry));
+            }
         }
         let age = |of: &Rc<Entry>| Some((of.config.reads.as_ref()?.registered, of.oid.to_u32()));
         let oldest = registry.entries.values().filter_map(age).min();

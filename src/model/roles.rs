@@ -1,6 +1,5 @@
 //! Why a column matters to a configuration. `mentions` is the one list of where columns are named.
 
-use super::Audience;
 use super::config::{Config, Reads, Rule, Tracking};
 
 pub const VERSION_COLUMN: &str = "sync_version";
@@ -8,7 +7,9 @@ pub const VERSION_COLUMN: &str = "sync_version";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ColumnRole {
     Key,
+    /// The first owner column, and one that `sync_share` added.
     Owner,
+    Share,
     SoftDelete,
     /// In `columns`, `exclude` and `ignore`.
     Listed,
@@ -31,6 +32,7 @@ impl ColumnRole {
     pub fn released_by(self) -> Option<&'static str> {
         match self {
             Key | Owner | SoftDelete => Some("sync_track() with other options, or sync_untrack()"),
+            Share => Some("sync_unshare()"),
             Peer | Watermark | UnreadFlag => Some("sync_untrack_reads()"),
             Stamp => Some("sync_untrack_time()"),
             Clock => Some("sync_drop_merge_rule()"),
@@ -46,9 +48,8 @@ impl Config {
         let Tracking { audience, key, columns, exclude, soft_delete, ignore, .. } =
             &mut self.tracking;
         let mut all: Vec<_> = key.iter_mut().map(|name| (Key, name)).collect();
-        if let Audience::Owners(owners) = audience {
-            all.extend(owners.iter_mut().map(|name| (Owner, name)));
-        }
+        let roles = [Owner].into_iter().chain(std::iter::repeat(Share));
+        all.extend(roles.zip(audience.owners_mut().iter_mut().map(|owner| &mut owner.column)));
         all.extend(soft_delete.iter_mut().map(|name| (SoftDelete, name)));
         all.extend(columns.iter_mut().flatten().map(|name| (Listed, name)));
         all.extend(exclude.iter_mut().map(|name| (Excluded, name)));

@@ -10,11 +10,16 @@ use serde_json::{Map, Value as Json, json};
 
 use super::Config;
 
-const FORMAT: u64 = 1;
+/// Format 2 has a list for its `owner`. A configuration is written in the oldest that can hold it.
+const FORMATS: [u64; 2] = [1, 2];
+
+fn format_of(config: &Config) -> u64 {
+    FORMATS[usize::from(config.tracking.audience.is_shared())]
+}
 
 pub fn encode(config: &Config) -> Json {
     let mut stored = json!(config);
-    stored["format"] = FORMAT.into();
+    stored["format"] = format_of(config).into();
     stored
 }
 
@@ -43,8 +48,10 @@ fn sections_in(text: &str) -> Result<Map<String, Json>, String> {
 
 fn from_sections(mut sections: Map<String, Json>) -> Result<Config, String> {
     // Release 0.1.0 writes format 1 without its number, and `syncfeed.unstore` removes "unread".
-    if let Some(format) = sections.remove("format").filter(|format| *format != FORMAT) {
-        return Err(format!("its format is {format}, and this version reads format {FORMAT}"));
+    if let Some(format) = sections.remove("format")
+        && !FORMATS.iter().any(|known| format == *known)
+    {
+        return Err(format!("its format is {format}, and this version reads formats 1 and 2"));
     }
     sections.entry("unread").or_insert(Json::Null);
     let stored = Json::Object(sections);

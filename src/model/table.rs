@@ -7,7 +7,7 @@ use pg::spi::Plans;
 use pg::{Cache, Lock, Oid, Relation, Snapshot, Watch, catalog, names};
 use rustc_hash::FxHashMap;
 
-use super::{Entry, Layout, Leaf, Registry, leaf};
+use super::{Entry, GroupsFunction, Layout, Leaf, Registry, leaf};
 use crate::error::{self, Fault};
 
 pub struct Table {
@@ -18,6 +18,8 @@ pub struct Table {
     /// What FROM or UPDATE takes.
     pub sql_name: String,
     pub layout: Layout,
+    /// For each owner column that has groups, their function. One that is unfit is a fault.
+    pub functions: Vec<Option<Rc<GroupsFunction>>>,
     /// By oid.
     pub leaves: Vec<Leaf>,
     /// The table and its partitions at every level, by oid.
@@ -78,6 +80,7 @@ impl Table {
             schema: root.schema(),
             sql_name: format!("{only}{}", root.qualified_name()),
             layout: Layout::new(&root, entry)?,
+            functions: Vec::new(),
             leaves: Vec::new(),
             members: Vec::new(),
             partitioned_members: Vec::new(),
@@ -85,6 +88,7 @@ impl Table {
             faults: Vec::new(),
             plans: Plans::default(),
         };
+        table.find_functions(watch);
         if registry.has_namesake(entry) {
             let hint = "Rename one of them, or move it to another feed.";
             table.faults.push(Fault::new("another table has the same name in its feed", hint));
@@ -115,6 +119,17 @@ impl Table {
         table.leaves.sort_by_key(|leaf| leaf.oid.to_u32());
         table.members.sort_by_key(|member| member.to_u32());
         Ok(table)
+    }
+
+    fn find_functions(&mut self, watch: &mut Watch) {
+        for owner in self.layout.audience.owners() {
+            let found = owner.groups.as_ref().map(|name| {
+                watch.add_functions();
+                GroupsFunction::find(name, &owner.column)
+            });
+            let fit = found.and_then(|found| found.map_err(|fault| self.faults.push(fault)).ok());
+            self.functions.push(fit.map(Rc::new));
+        }
     }
 
     /// Orders tables so that each follows those that it refers to, as far as cycles allow.

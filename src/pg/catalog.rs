@@ -82,6 +82,20 @@ pub fn file_at(relation: Oid, snapshot: &Snapshot) -> Option<Oid> {
     Some(class_at(relation, snapshot)?.relfilenode)
 }
 
+/// Whether a table has rows in a file that the snapshot does not know, where it may see none of them.
+pub fn has_new_file_since(relation: Oid, snapshot: &Snapshot) -> bool {
+    let Some(now) = class_at(relation, &Snapshot::latest()) else { return false };
+    let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_MATVIEW];
+    kinds.contains(&(now.relkind as u8)) && file_at(relation, snapshot) != Some(now.relfilenode)
+}
+
+/// 0 if there is no such column. It takes no lock.
+pub fn column_number(relation: Oid, name: &str) -> i16 {
+    let name = c_string(name);
+    // SAFETY: a catalog look-up.
+    unsafe { pg_sys::get_attnum(relation, name.as_ptr()) }
+}
+
 /// For a table that this transaction has dropped, and that the snapshot still sees: whether it is
 /// known to have had no page of its own. Its file stays until the commit.
 pub fn was_blank(dropped: Oid, snapshot: &Snapshot) -> bool {

@@ -104,6 +104,17 @@ impl Column {
         self.generated != Generated::No
     }
 
+    /// Whether two of its values are equal only if they are spelled alike, as is not so for citext.
+    pub fn compares_by_spelling(&self) -> bool {
+        match self.ty.base {
+            // SAFETY: a catalog look-up, of a collation that these types always have.
+            pg_sys::TEXTOID | pg_sys::VARCHAROID => unsafe {
+                pg_sys::get_collation_isdeterministic(self.collation)
+            },
+            base => base == pg_sys::UUIDOID || self.ty.is_integer(),
+        }
+    }
+
     pub fn quoted(&self) -> String {
         names::quoted(&self.name)
     }

@@ -38,6 +38,8 @@ errors! {
         "type {name} has no ordering", "Use a column whose type has a default btree operator class.";
     may_not_execute(function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for function {function}", "Grant EXECUTE on it to this role.";
+    may_not_call(function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "permission denied for function {function}", "Grant EXECUTE on it, and USAGE on its schema, to this role.";
     no_worker_slot(): ERRCODE_CONFIGURATION_LIMIT_EXCEEDED,
         "no background worker slot is free for the index build",
         "Run the same CALL again later, raise max_worker_processes, or run it inside a transaction block, where it blocks writes.";

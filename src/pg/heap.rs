@@ -2,6 +2,9 @@
 //! is no room. `allocator` looks after the rest.
 
 use std::borrow::Cow;
+use std::hash::Hash;
+
+use rustc_hash::FxHashSet;
 
 use crate::{allocator, error};
 
@@ -30,6 +33,15 @@ pub fn push<T>(items: &mut Vec<T>, item: T) {
         reserve(items, 1);
     }
     items.push(item);
+}
+
+/// `HashSet::insert`, with an error if there is no room.
+pub fn insert<T: Eq + Hash>(items: &mut FxHashSet<T>, item: T) -> bool {
+    if items.len() == items.capacity() {
+        // It doubles, and is never full.
+        require_room(items.len() * (size_of::<T>() + 1) * 3);
+    }
+    items.insert(item)
 }
 
 pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -36,6 +36,22 @@ pub fn of_type(ty: Type, typmod: i32) -> String {
     name.strip_prefix("pg_catalog.").or(name.strip_prefix("public.")).unwrap_or(&name).to_owned()
 }
 
+/// The name of the type under any domains, as pg_type has it: `int8`.
+pub fn of_base_type(ty: Type) -> String {
+    let (cache, column) = (pg_sys::SysCacheIdentifier::TYPEOID as _, pg_sys::Anum_pg_type_typname);
+    // SAFETY: a catalog look-up. A name is a C string, and is copied before its row is released.
+    unsafe {
+        let row = pg_sys::SearchSysCache1(cache, ty.base.into());
+        if row.is_null() {
+            return String::new();
+        }
+        let name =
+            owned(pg_sys::SysCacheGetAttr(cache, row, column as _, &mut false).cast_mut_ptr());
+        pg_sys::ReleaseSysCache(row);
+        name
+    }
+}
+
 pub fn cast(sql: &str, ty: Type) -> String {
     format!("CAST({sql} AS {})", qualified_type(ty, -1))
 }

@@ -24,6 +24,18 @@ pub fn lock(relation: Oid, mode: Lock) {
     unsafe { pg_sys::LockRelationOid(relation, mode as i32) }
 }
 
+/// Those that this transaction has a lock on. It costs as much as a look at pg_locks.
+pub fn locked_relations() -> Vec<Oid> {
+    // SAFETY: the result is a copy, which has that many locks.
+    let (locks, process) = unsafe {
+        let data = &*pg_sys::GetLockStatusData();
+        (std::slice::from_raw_parts(data.locks, data.nelements as usize), pg_sys::MyProcPid)
+    };
+    let on_relation = pg_sys::LockTagType::LOCKTAG_RELATION as u8;
+    let own = locks.iter().filter(|it| it.pid == process && it.locktag.locktag_type == on_relation);
+    heap::collect(own.map(|lock| lock.locktag.locktag_field2.into()))
+}
+
 pub struct TriggerDefinition {
     pub name: String,
     pub fires_always: bool,

@@ -50,6 +50,14 @@ impl<'a> Scan<'a> {
         Self { memory, definition, snapshot, table, index, scan, slot, keys, on_entry, has_row }
     }
 
+    /// The size of the index.
+    pub fn block_count(&self) -> u32 {
+        // SAFETY: a btree has storage.
+        unsafe {
+            pg_sys::RelationGetNumberOfBlocksInFork(self.index.0, pg_sys::ForkNumber::MAIN_FORKNUM)
+        }
+    }
+
     /// Starts over, at the first entry within the bounds. They come in the order of their columns.
     pub fn seek(&mut self, bounds: impl IntoIterator<Item = Bound<'a>>) {
         self.on_entry = false;

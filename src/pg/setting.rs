@@ -35,3 +35,24 @@ impl Drop for Override {
         }
     }
 }
+
+/// When dropped, it puts back every setting that was changed meanwhile, even by a plain SET.
+pub struct Undone {
+    level: c_int,
+}
+
+impl Undone {
+    pub fn from_here() -> Self {
+        // SAFETY: the level is closed on drop, or by the abort.
+        Self { level: unsafe { pg_sys::NewGUCNestLevel() } }
+    }
+}
+
+impl Drop for Undone {
+    fn drop(&mut self) {
+        if !unwinding() {
+            // SAFETY: the level that `from_here` opened.
+            unsafe { pg_sys::AtEOXact_GUC(false, self.level) };
+        }
+    }
+}

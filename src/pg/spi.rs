@@ -4,10 +4,13 @@ use std::cell::RefCell;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use pgrx::pg_sys::{self, Datum, Oid, SPI_execute_snapshot, SPIPlanPtr, heap_deform_tuple};
+use pgrx::pg_sys::{
+    self, Datum, Oid, SPI_execute_snapshot, SPIExecuteOptions, SPIPlanPtr, heap_deform_tuple,
+};
 use rustc_hash::FxHashMap;
 
 use crate::raw::{c_string, unwinding};
+use crate::receiver::Receiver;
 use crate::value::{Value, datum_of};
 use crate::{Memory, Row, Type, catch, error, literal, session};
 
@@ -81,17 +84,10 @@ impl Plan {
         arguments: &[Option<Value>],
         mut read: impl FnMut(Row) -> T,
     ) -> Option<T> {
-        let mut pairs = arguments.iter().zip(&self.parameters);
-        let all_fit = pairs.all(|(value, &ty)| value.is_none_or(|value| value.ty.base == ty));
-        if arguments.len() != self.parameters.len() || !all_fit {
-            error::internal("a statement's arguments do not fit its parameters");
-        }
+        self.require_fit(arguments);
         // SAFETY: the arguments have the plan's types, and the result lives until SPI_finish.
         connected(|memory| unsafe {
-            let status = memory.enter(|| self.start(mode, arguments));
-            if status < 0 {
-                error::internal(&format!("SPI refused a statement, with code {status}"));
-            }
+            require_success(memory.enter(|| self.start(mode, arguments)));
             let table = pg_sys::SPI_tuptable.as_ref()?;
             let (description, width) = (table.tupdesc, (*table.tupdesc).natts as usize);
             let (mut datums, mut nulls) = (vec![Datum::null(); width], vec![false; width]);
@@ -103,6 +99,41 @@ impl Plan {
             }
             last
         })
+    }
+
+    /// Runs a query under the active snapshot, and keeps no row. It stops when `visit` returns false.
+    pub(crate) fn stream(&self, arguments: &[Option<Value>], mut visit: impl FnMut(Row) -> bool) {
+        self.require_fit(arguments);
+        let mut receiver = Receiver::new(&mut visit);
+        let run = || {
+            let (params, dest) = (self.parameter_list(arguments), receiver.as_destination());
+            let options = SPIExecuteOptions { params, dest, read_only: true, ..Default::default() };
+            // SAFETY: SPI is connected, the arguments have the plan's types, and the receiver outlives this.
+            unsafe { pg_sys::SPI_execute_plan_extended(self.plan, &options) }
+        };
+        require_success(connected(|memory| memory.enter(run)));
+    }
+
+    fn require_fit(&self, arguments: &[Option<Value>]) {
+        let mut pairs = arguments.iter().zip(&self.parameters);
+        let all_fit = pairs.all(|(value, &ty)| value.is_none_or(|value| value.ty.base == ty));
+        if arguments.len() != self.parameters.len() || !all_fit {
+            error::internal("a statement's arguments do not fit its parameters");
+        }
+    }
+
+    /// In the current memory context. There is an argument for each parameter.
+    fn parameter_list(&self, arguments: &[Option<Value>]) -> pg_sys::ParamListInfo {
+        // SAFETY: the list has room for each.
+        unsafe {
+            let list = pg_sys::makeParamList(arguments.len() as i32);
+            for (index, (&argument, &ptype)) in arguments.iter().zip(&self.parameters).enumerate() {
+                let (value, isnull) = (datum_of(argument), argument.is_none());
+                let parameter = pg_sys::ParamExternData { value, isnull, pflags: 0, ptype };
+                (*list).params.as_mut_ptr().add(index).write(parameter);
+            }
+            list
+        }
     }
 
     /// # Safety
@@ -118,15 +149,15 @@ impl Plan {
                 let (datums, flags, none) = (datums.as_mut_ptr(), flags.as_ptr() as _, null_mut());
                 return SPI_execute_snapshot(self.plan, datums, flags, none, none, false, false, 0);
             }
-            let list = pg_sys::makeParamList(arguments.len() as i32);
-            for (index, (&argument, &ptype)) in arguments.iter().zip(&self.parameters).enumerate() {
-                let (value, isnull) = (datum_of(argument), argument.is_none());
-                let parameter = pg_sys::ParamExternData { value, isnull, pflags: 0, ptype };
-                (*list).params.as_mut_ptr().add(index).write(parameter);
-            }
-            let read_only = mode == Mode::ActiveSnapshot;
+            let (list, read_only) = (self.parameter_list(arguments), mode == Mode::ActiveSnapshot);
             pg_sys::SPI_execute_plan_with_paramlist(self.plan, list, read_only, 0)
         }
+    }
+}
+
+fn require_success(status: i32) {
+    if status < 0 {
+        error::internal(&format!("SPI refused a statement, with code {status}"));
     }
 }
 

@@ -100,6 +100,20 @@ impl Type {
         matches!(self.kind, Kind::Int2 | Kind::Int4 | Kind::Int8)
     }
 
+    /// Whether it is text, or one of its kin: varchar, citext and so on.
+    pub fn is_string(self) -> bool {
+        let (mut category, mut is_preferred) = (0, false);
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::get_type_category_preferred(self.base, &mut category, &mut is_preferred) };
+        category as u8 == pg_sys::TYPCATEGORY_STRING
+    }
+
+    /// What its values are compared with, where no column says otherwise.
+    pub fn collation(self) -> Oid {
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::get_typcollation(self.oid) }
+    }
+
     pub fn is_enum(self) -> bool {
         // SAFETY: a catalog look-up.
         unsafe { pg_sys::type_is_enum(self.base) }

@@ -123,7 +123,7 @@ impl<'a> Value<'a> {
         (self.datum.value() as u32).into()
     }
 
-    pub(crate) fn as_uuid(self) -> uuid::Uuid {
+    pub fn as_uuid(self) -> uuid::Uuid {
         self.expect(self.ty.kind == Kind::Uuid, "a uuid");
         // SAFETY: a uuid datum points to its 16 bytes.
         uuid::Uuid::from_bytes(unsafe { *self.datum.cast_mut_ptr() })

@@ -12,6 +12,7 @@ use crate::{allocator, ddl};
 thread_local! {
     static UNCHANGED: RefCell<FxHashMap<Oid, Rc<Cell<bool>>>> = RefCell::default();
     static LOWERED: Cell<u64> = const { Cell::new(0) };
+    static INVALIDATIONS: Cell<u64> = const { Cell::new(0) };
 }
 
 fn lower(flag: Rc<Cell<bool>>) {
@@ -23,6 +24,7 @@ unsafe extern "C-unwind" fn invalidated(_: pg_sys::Datum, relation: Oid) {
     if allocator::is_exiting() {
         return;
     }
+    INVALIDATIONS.set(INVALIDATIONS.get() + 1);
     let relation = (relation != Oid::INVALID).then_some(relation);
     UNCHANGED.with_borrow_mut(|flags| match relation {
         Some(relation) => flags.remove(&relation).into_iter().for_each(lower),
@@ -31,14 +33,30 @@ unsafe extern "C-unwind" fn invalidated(_: pg_sys::Datum, relation: Oid) {
     ddl::note_change(relation);
 }
 
+unsafe extern "C-unwind" fn function_changed(_: pg_sys::Datum, _cache: i32, _hash: u32) {
+    if !allocator::is_exiting() {
+        let flag = UNCHANGED.with_borrow_mut(|flags| flags.remove(&pg_sys::ProcedureRelationId));
+        flag.into_iter().for_each(lower);
+    }
+}
+
 /// The relations that a cached value was built from.
 #[derive(Default)]
 pub struct Watch(Vec<Rc<Cell<bool>>>);
 
 impl Watch {
-    pub fn register_callback() {
-        // SAFETY: the callback calls nothing of Postgres's, and the library is never unloaded.
-        unsafe { pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), pg_sys::Datum::null()) }
+    pub fn register_callbacks() {
+        let (functions, unused) = (pg_sys::SysCacheIdentifier::PROCOID as _, pg_sys::Datum::null());
+        // SAFETY: the callbacks call nothing of Postgres's, and the library is never unloaded.
+        unsafe {
+            pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), unused);
+            pg_sys::CacheRegisterSyscacheCallback(functions, Some(function_changed), unused);
+        }
+    }
+
+    /// How many changes to any relation this connection has heard of.
+    pub fn invalidations() -> u64 {
+        INVALIDATIONS.get()
     }
 
     /// Takes in the news of other connections, and counts the changes to watched relations so far.
@@ -53,6 +71,11 @@ impl Watch {
     pub fn add(&mut self, relation: Oid) {
         let raised = Rc::new(Cell::new(true));
         UNCHANGED.with_borrow_mut(|all| self.0.push(all.entry(relation).or_insert(raised).clone()));
+    }
+
+    /// Watches for a change to any function.
+    pub fn add_functions(&mut self) {
+        self.add(pg_sys::ProcedureRelationId);
     }
 
     /// Also watches all that `other` does.

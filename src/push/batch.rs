@@ -4,9 +4,9 @@ use pg::{Memory, session};
 
 use super::change::{Change, Sent};
 use super::destination::Destination;
-use super::json;
 use crate::caller::User;
 use crate::error;
+use crate::json;
 use crate::model::{Registry, Table};
 
 const MOST_CHANGES: usize = 10_000;

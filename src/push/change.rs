@@ -6,9 +6,9 @@ use pg::{Column, Memory, Value, catch};
 use serde_json::value::RawValue;
 
 use super::destination::Destination;
-use super::json::{self, Object};
 use super::values;
 use crate::error;
+use crate::json::{self, Object};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {

@@ -2,16 +2,15 @@
 
 use std::rc::Rc;
 
-use pg::{Column, access};
+use pg::{Column, Row, access};
 use rustc_hash::FxHashMap;
 
-use crate::caller::{Owner, Scope, User, rights};
+use crate::caller::{Owner, User, rights};
 use crate::error;
-use crate::model::{Leaf, Registry, Table};
+use crate::model::{Deciders, Layout, Leaf, Registry, Table};
 
 pub struct Destination<'a> {
     pub table: Rc<Table>,
-    pub scope: Scope<'a>,
     /// The user, who owns each row that the push writes.
     pub owner: Owner<'a>,
     pub under_policies: bool,
@@ -36,21 +35,23 @@ impl<'a> Destination<'a> {
         if !access::may_write(table.oid()) {
             error::may_not_write(name);
         }
-        if table.layout.audience.is_everyone() {
-            error::read_only_table(name);
-        }
-        let scope = user.scope_in(&table.layout);
-        let owner = scope.own().unwrap_or_else(|| error::row_of_another_user());
+        require_open(&table);
+        let owner = user.own(&table.layout).unwrap_or_else(|| error::row_of_another_user());
         let under_policies = user.authorize(&table);
         table.require_health();
         let names = table.layout.all.iter().map(|column| &column.name).enumerate();
         let roles = &table.entry.roles;
         let columns = names.map(|(at, name)| (name.clone(), (at, roles.publishes(name)))).collect();
-        Self { table, scope, owner, under_policies, rank: 0, columns }
+        Self { table, owner, under_policies, rank: 0, columns }
     }
 
     pub fn owner_column(&self) -> &Column {
-        &self.table.layout.audience.owners()[self.owner.place]
+        &self.table.layout.audience.owners()[0].column
+    }
+
+    /// A row that is only shared with the user is not hers to write.
+    pub fn is_own(&self, layout: &Layout, row: &Row) -> bool {
+        self.owner.is(layout.audience.user_column().and_then(|column| row.get(column)))
     }
 
     pub fn has_other_unique_indexes(&self) -> bool {
@@ -63,5 +64,15 @@ impl<'a> Destination<'a> {
             let mut unique = leaf.other_indexes().filter(|index| index.unique);
             unique.any(|index| leaf.layout.named(name).is_some_and(|column| index.covers(column)))
         })
+    }
+}
+
+fn require_open(table: &Table) {
+    if table.layout.audience.is_everyone() {
+        error::read_only_table(table.name());
+    } else if table.layout.audience.has_groups() {
+        error::shared_table_is_closed(table.name());
+    } else if let Some(function) = Deciders::current().reader_of(table.oid()) {
+        error::decider_is_closed(table.name(), &function.to_string());
     }
 }

@@ -4,7 +4,6 @@ mod answer;
 mod batch;
 mod change;
 mod destination;
-mod json;
 mod order;
 mod statement;
 mod values;

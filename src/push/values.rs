@@ -7,8 +7,8 @@ use pg::compose::{self, Array, Domain};
 use pg::{Buffer, Column, Kind, Memory, Type, Value, heap, literal, names, session};
 use serde_json::value::RawValue;
 
-use super::json;
 use crate::error;
+use crate::json;
 
 /// Postgres's own limit.
 const MOST_DIMENSIONS: usize = 6;

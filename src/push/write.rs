@@ -81,7 +81,7 @@ impl<'a> Writer<'a> {
         let is_in = |leaf: &Leaf| {
             let mut scan = leaf.by_key.scan(self.memory, &snapshot, key);
             let Some(row) = scan.next_row() else { return false };
-            if !self.to.scope.reaches(&leaf.layout, &row) {
+            if !self.to.is_own(&leaf.layout, &row) {
                 error::row_of_another_user();
             }
             // The index may be on a part of the key.

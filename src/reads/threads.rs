@@ -65,7 +65,7 @@ impl<'a> Threads<'a> {
         let table = named.or_else(|| Registry::current().default_reads);
         let table = Table::open(table.unwrap_or_else(|| error::no_watermarks()));
         let under_policies = user.authorize(&table);
-        let owner = user.scope_in(&table.layout).own().map(|own| own.value);
+        let owner = user.own(&table.layout).map(|own| own.value);
         let threads = Self { table, user, owner, under_policies };
         let ThreadColumns { owner, peer, watermark, .. } = threads.columns();
         let read = [owner, peer, watermark].into_iter().chain(&threads.table.layout.soft_delete);
@@ -77,7 +77,7 @@ impl<'a> Threads<'a> {
 
     pub fn columns(&self) -> ThreadColumns<'_> {
         let Layout { audience, peer, watermark, unread_flag, .. } = &self.table.layout;
-        let [owner, peer, watermark] = [audience.first_owner(), peer.as_ref(), watermark.as_ref()]
+        let [owner, peer, watermark] = [audience.user_column(), peer.as_ref(), watermark.as_ref()]
             .map(|column| column.unwrap_or_else(|| error::no_watermark(self.table.name())));
         ThreadColumns { owner, peer, watermark, flag: unread_flag.as_ref() }
     }

@@ -143,3 +143,32 @@ fn the_index_for_unread_counts_is_built_while_writes_go_on() {
     assert_eq!(db.one("SELECT unread FROM sync_unread_counts('user1')"), "11");
     assert_adopted(&mut db);
 }
+
+#[test]
+fn a_share_takes_effect_only_with_its_index_and_an_interrupted_one_is_finished_by_calling_again() {
+    const SHARE: &str = "CALL sync_share('books', 'page', groups => 'my_pages')";
+    let (cluster, mut db) = library(100, &[]);
+    db.run("CREATE FUNCTION my_pages(text) RETURNS SETOF int IMMUTABLE BEGIN ATOMIC SELECT 7; END");
+    db.run(TRACK);
+    let mut device = Device::new("user1");
+    device.sync(&mut db);
+    let mut blocker = old_snapshot(&cluster);
+    let running = Background::start(&cluster, SHARE);
+    wait_for_stalled_build(&mut db);
+    db.run("UPDATE books SET page = 7 WHERE id IN (1, 2)");
+    assert_eq!(device.sync_ops(&mut db), ["upsert books 1"]);
+    db.run(&format!("SELECT pg_cancel_backend({})", running.pid));
+    assert_eq!(running.end().0, "57014");
+    db.wait_for(&format!("SELECT count(*) = 0 {WORKERS}"));
+    blocker.run("COMMIT");
+    assert_eq!(device.sync_ops(&mut db), NOTHING);
+
+    db.run(SHARE);
+    assert_eq!(db.one("SELECT count(*) FROM pg_index WHERE NOT indisvalid"), "0");
+    device.sync(&mut db);
+    device.assert_mirrors(
+        &mut db,
+        "books",
+        "SELECT * FROM books WHERE user_id = 'user1' OR page = 7",
+    );
+}

@@ -3,8 +3,9 @@
 
 use syncfeed_tests::{Change, Cluster, Device, Session};
 
+use crate::sharing::{self, SHARE, TABLES, TRACK};
 use crate::support::application;
-use crate::support::books::reset_tables;
+use crate::support::books::{self, reset_tables};
 use crate::support::catalog::{assert_same_schema, schema};
 use crate::support::update::Update;
 
@@ -278,6 +279,8 @@ fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_tri
         "CREATE ROLE chosen; CREATE ROLE lucky;
          REVOKE ALL ON FUNCTION sync_pull(text, text, int, regclass[], text) FROM PUBLIC;
          GRANT EXECUTE ON FUNCTION sync_pull(text, text, int, regclass[], text) TO chosen;
+         CREATE ROLE dba; REVOKE ALL ON PROCEDURE sync_track, sync_track_unread FROM PUBLIC;
+         GRANT EXECUTE ON PROCEDURE sync_track, sync_track_unread TO dba WITH GRANT OPTION;
          ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO lucky; ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO lucky;
          CREATE TABLE tags (tag text);
          CREATE FUNCTION log_tag() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO tags VALUES (tg_tag); END';
@@ -287,5 +290,44 @@ fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_tri
     let rights = "SELECT has_function_privilege(role, 'sync_forget_user(text, text)', 'EXECUTE'),
                          has_table_privilege(role, 'syncfeed.runs', 'SELECT, INSERT') FROM unnest('{chosen,lucky}'::name[]) AS role";
     assert_eq!(db.rows(rights), ["t|f", "f|f"]);
+    let holders = db.rows(
+        "SELECT proname, string_agg(concat(grantee::regrole, CASE WHEN is_grantable THEN '*' END), ',')
+         FROM pg_proc, aclexplode(proacl) WHERE grantee <> proowner AND proargtypes[0] IN ('text'::regtype, 'regclass'::regtype)
+         AND proname ~ 'sync_(track|track_unread|share|unshare|fetch|groups)$' GROUP BY 1 ORDER BY 1",
+    );
+    let new_ones = ["sync_fetch|chosen", "sync_groups|chosen", "sync_share|chosen"];
+    let made_anew = ["sync_track|dba*", "sync_track_unread|dba*", "sync_unshare|chosen"];
+    assert_eq!(holders, [new_ones, made_anew].concat());
     assert_eq!(old.rows("SELECT DISTINCT state FROM sync_tables"), ["ready"]);
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn the_old_library_can_neither_share_a_table_nor_read_one_that_is() {
+    let update = Update::start();
+    let mut db = update.cluster.connect();
+    books::create(&mut db);
+    db.run(&format!(
+        "{TABLES}; CALL sync_track('members', 'user_id'); CALL sync_track('chat', 'channel')"
+    ));
+    let mut in_mid_round = books::mid_round(&Device::new("alice"), &mut db);
+    let (mut old, mut new) = update.install_files();
+    update.update_catalog();
+    for call in [TRACK, SHARE] {
+        old.refuses(call, "22023");
+    }
+    assert_eq!(new.one("SELECT count(groups) + count(shares) FROM sync_tables"), "0");
+
+    new.run(&format!("{TRACK}; {SHARE}"));
+    let join = r#"[{"table": "members", "op": "upsert", "key": {"user_id": "alice", "channel": "yard"}, "data": {}}]"#;
+    for call in [
+        "SELECT sync_pull('alice')",
+        &format!("SELECT sync_push('alice', '{join}')"),
+        "DELETE FROM chat",
+    ] {
+        old.refuses(call, "22023");
+    }
+    assert!(!reset_tables(&in_mid_round.sync(&mut new)).contains(&"books"));
+    books::assert_mirrored(&in_mid_round, &mut new);
+    sharing::assert_mirrored(&in_mid_round, &mut new);
 }

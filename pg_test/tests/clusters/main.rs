@@ -18,6 +18,7 @@ mod recovery;
 mod releases;
 mod restart;
 mod restored_stamps;
+mod sharing;
 mod standby;
 mod standby_snapshots;
 mod support;

@@ -85,3 +85,15 @@ fn a_backend_stays_flat_over_pushes() {
         "COMMIT",
     );
 }
+
+#[test]
+fn a_backend_stays_flat_over_calls_that_ask_for_groups() {
+    let (_cluster, mut db) = books::cluster(&[]);
+    db.run(
+        "CREATE FUNCTION shelves(who text) RETURNS SETOF text STABLE BEGIN ATOMIC VALUES (who), ('public'); END;
+         CALL sync_track('books', owner => 'user_id', groups => 'shelves')",
+    );
+    let query = feed_query(&mut db);
+    db.run("BEGIN");
+    assert_stays_flat(&mut db, &query, "NULL");
+}

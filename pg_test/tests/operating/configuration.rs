@@ -74,11 +74,11 @@ fn any_unknown_or_missing_key_is_an_error_that_names_it() {
 }
 
 #[test]
-fn only_format_1_is_read_and_release_0_1_0_wrote_it_without_a_number() {
+fn only_known_formats_are_read_and_release_0_1_0_wrote_it_without_a_number() {
     let (_cluster, mut db) = chat();
     let mut config = stored(&mut db);
     assert_eq!(config["format"], 1);
-    for other in [json!(2), json!(0), json!("1"), Value::Null] {
+    for other in [json!(3), json!(0), json!("1"), Value::Null] {
         config["format"] = other.clone();
         assert_refused(&mut db, &config, &format!("its format is {other}"));
     }

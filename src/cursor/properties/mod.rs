@@ -1,5 +1,7 @@
 //! Properties of frontiers and of the encoding, against plain models, over seeded random cases.
 
+mod groups;
+
 use fastrand::Rng;
 
 use crate::*;
@@ -20,6 +22,24 @@ fn own_writes(random: &mut Rng) -> Option<OwnWrites> {
 fn frontier(random: &mut Rng) -> Frontier {
     let open = (0..random.u8(..8)).map(|_| random.i64(0..32)).collect();
     Frontier::new(random.i64(0..32), open, own_writes(random))
+}
+
+fn bookmark(random: &mut Rng) -> Bookmark {
+    let owner = OwnerId { column: random.u8(..8), group: random.u64(..) };
+    Bookmark { owner, refetched: random.bool().then(|| random.u32(..).to_le_bytes()) }
+}
+
+/// Of up to two functions, in the middle of a second round.
+fn memberships(random: &mut Rng) -> Memberships {
+    let (mut memberships, functions) = (Memberships::default(), random.u32(..3));
+    let [first, second, third] = [(); 3].map(|()| {
+        Vec::from_iter([0, 1, 7, 1 << 62, u64::MAX].into_iter().filter(|_| random.bool()))
+    });
+    memberships.start_round((0..functions).map(|function| (function, first.as_slice())));
+    memberships.finish_round();
+    memberships.start_round((0..functions).map(|function| (function, second.as_slice())));
+    memberships.resume_round((0..functions).map(|function| (function, third.as_slice())));
+    memberships
 }
 
 fn cursor(random: &mut Rng) -> Cursor {
@@ -43,6 +63,7 @@ fn cursor(random: &mut Rng) -> Cursor {
         finished: tables(random),
         since: random.bool().then(|| random.i64(..)),
         position: random.bool().then(|| (random.u32(..), position)),
+        bookmark: if random.bool() { bookmark(random) } else { Bookmark::default() },
     };
     Cursor {
         holder: Holder { feed: [1; 4], spelling: random.u32(..).to_le_bytes(), owner: [3; 4] },
@@ -56,6 +77,7 @@ fn cursor(random: &mut Rng) -> Cursor {
         from: frontier(random),
         covered: tables(random),
         round: random.bool().then_some(round),
+        memberships: memberships(random),
     }
 }
 

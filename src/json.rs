@@ -1,4 +1,4 @@
-//! Takes a device's JSON apart, one level at a time. Each part may be as large as the push.
+//! Takes a device's JSON apart, one level at a time. Each part may be as large as the whole.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

@@ -1,0 +1,64 @@
+//! Following what DDL does to `groups` functions. A configuration knows them by name, so Postgres
+//! records no dependency that would stop a DROP.
+
+use std::rc::Rc;
+
+use pg::ddl::Command;
+use pg::{Lock, Mode, Oid, Relation, SetFunction, Snapshot, Value};
+
+use super::affected::Catalogs;
+use super::store;
+use crate::error;
+use crate::model::{Entry, GroupsName, Registry, STAMP_TRIGGER};
+
+/// It runs no SQL while each function is there, and stable.
+pub fn follow(command: &Command) {
+    let registry = Registry::current();
+    for (name, tables) in &registry.functions {
+        if name.candidates().iter().any(|function| function.is_stable) {
+            continue;
+        }
+        // One that was unfit before is not this command's doing.
+        let Some(oid) = find_stable(&registry, name, &Catalogs::around(command).before) else {
+            continue;
+        };
+        match SetFunction::of(oid) {
+            Some(function) if function.is_stable => {
+                rename(name, &GroupsName::of(&function), tables)
+            }
+            Some(_) => error::function_made_volatile(&name.to_string(), &tables[0].label),
+            None if let Some(table) = tables.iter().find(|table| is_stamped(table)) => {
+                error::function_in_use(&name.to_string(), &table.label)
+            }
+            None => {}
+        }
+    }
+}
+
+fn find_stable(registry: &Registry, name: &GroupsName, at: &Snapshot) -> Option<Oid> {
+    let found = pg::Memory::briefly(|memory| {
+        let parts = [&name.name.schema, &name.name.name, &name.takes];
+        let arguments = parts.map(|part| Value::text(memory, part));
+        let sql = "SELECT syncfeed.stable_function($1, $2, $3)";
+        at.while_active(|| registry.execute(Mode::ActiveSnapshot, sql, &arguments))
+    });
+    Some(found?.parse::<u32>().ok()?.into())
+}
+
+/// `pg_restore --clean` drops triggers first, and then may come to the function before the table.
+fn is_stamped(table: &Entry) -> bool {
+    let triggers = Relation::try_open(table.oid, Lock::Read).map(|table| table.triggers());
+    triggers.into_iter().flatten().any(|trigger| trigger.name == STAMP_TRIGGER)
+}
+
+fn rename(old: &GroupsName, new: &GroupsName, tables: &[Rc<Entry>]) {
+    for table in tables {
+        // Another of the table's functions may just have been renamed.
+        let registry = Registry::current();
+        let Some(entry) = registry.entry(table.oid) else { continue };
+        let mut config = entry.config.clone();
+        let names = config.tracking.audience.owners_mut().iter_mut().flat_map(|it| &mut it.groups);
+        names.filter(|name| *name == old).for_each(|name| *name = new.clone());
+        store::write(&registry, &Entry::new(entry.oid, entry.name.clone(), config));
+    }
+}

@@ -1,0 +1,174 @@
+//! Asks the `groups` functions which groups a user has.
+//!
+//! A function reads tables that the call had not locked when it took its snapshot, and a table that was
+//! rewritten since then looks empty. A list of bans that looks empty gives a banned user the group. So
+//! once the functions have run, and hold their locks, each locked table is compared with the snapshot.
+
+use std::borrow::Cow;
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use pg::{Column, Kind, Snapshot, Value, Watch, catalog, heap, literal, names};
+use rustc_hash::FxHashSet;
+use siphasher::sip::SipHasher13;
+use syncfeed_cursor::{GroupId, Present};
+
+use super::{Groups, User, convert};
+use crate::error;
+use crate::model::{GroupsFunction, Registry};
+
+const MOST_GROUPS: usize = 100_000;
+
+/// For the label of a function, the only groups of it that a request wants.
+type Narrowing<'r> = [(Cow<'r, str>, Vec<Cow<'r, str>>)];
+
+thread_local! {
+    static IS_ASKING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A snapshot, and what is needed to tell whether any table has changed since.
+pub struct Moment {
+    pub snapshot: Snapshot,
+    invalidations: u64,
+}
+
+impl Moment {
+    /// Raises inside a `groups` function, which would otherwise call itself without end.
+    pub fn now() -> Self {
+        if IS_ASKING.get() {
+            error::groups_function_reads_feed();
+        }
+        let invalidations = Watch::invalidations();
+        Self { snapshot: Snapshot::take(), invalidations }
+    }
+
+    /// Whether the snapshot sees the rows of every locked table. Raises if not, and a new one cannot help.
+    fn sees_locked_tables(&self) -> bool {
+        if !Snapshot::is_fixed() && Watch::invalidations() == self.invalidations {
+            return true;
+        }
+        let mut locked = pg::locked_relations().into_iter();
+        match locked.find(|&table| catalog::has_new_file_since(table, &self.snapshot)) {
+            Some(table) if Snapshot::is_fixed() => {
+                error::rewritten_since_snapshot(&names::of_relation(table))
+            }
+            rewritten => rewritten.is_none(),
+        }
+    }
+}
+
+/// A user's groups of each function that a call needs.
+#[derive(Default)]
+pub struct UserGroups<'a> {
+    as_returned: Vec<Rc<Groups<'a>>>,
+    converted: RefCell<Vec<Rc<Groups<'a>>>>,
+}
+
+impl<'a> UserGroups<'a> {
+    /// Runs each function once. `None` if the caller must start over, at a new moment.
+    pub fn ask<'f>(
+        user: &User<'a>,
+        functions: impl IntoIterator<Item = &'f Rc<GroupsFunction>>,
+        narrowing: &Narrowing,
+        moment: &Moment,
+    ) -> Option<Self> {
+        let (mut all, mut room) = (Self::default(), MOST_GROUPS);
+        for function in functions {
+            if all.of(function).is_none() {
+                let question = Question { user, function, narrowing, room };
+                let groups = Groups::new(Rc::clone(function), question.ask(&moment.snapshot));
+                room -= groups.ids.len();
+                all.as_returned.push(Rc::new(groups));
+            }
+        }
+        (all.as_returned.is_empty() || moment.sees_locked_tables()).then_some(all)
+    }
+
+    pub fn all(&self) -> &[Rc<Groups<'a>>] {
+        &self.as_returned
+    }
+
+    pub fn present(&self) -> impl Iterator<Item = Present<'_>> {
+        self.as_returned.iter().map(|groups| (groups.function_id(), groups.ids.as_slice()))
+    }
+
+    fn of(&self, function: &GroupsFunction) -> Option<&Rc<Groups<'a>>> {
+        self.as_returned.iter().find(|groups| groups.function.sql.oid == function.sql.oid)
+    }
+
+    /// The groups of one of the functions that were asked, as an owner column has them.
+    pub fn in_column(
+        &self,
+        user: &User<'a>,
+        of: &GroupsFunction,
+        column: &Column,
+    ) -> Rc<Groups<'a>> {
+        let returned = self.of(of).unwrap_or_else(|| error::internal("a function was not asked"));
+        let suits =
+            |it: &&Rc<Groups>| it.function_id() == returned.function_id() && it.suit(column);
+        if let Some(known) = [returned].into_iter().chain(&*self.converted.borrow()).find(suits) {
+            return Rc::clone(known);
+        }
+        let groups = Rc::new(returned.converted(user.memory, column));
+        self.converted.borrow_mut().push(Rc::clone(&groups));
+        groups
+    }
+}
+
+struct Question<'q, 'a> {
+    user: &'q User<'a>,
+    function: &'q Rc<GroupsFunction>,
+    narrowing: &'q Narrowing<'q>,
+    /// How many more groups the call may have.
+    room: usize,
+}
+
+impl<'a> Question<'_, 'a> {
+    fn ask(&self, snapshot: &Snapshot) -> Vec<(GroupId, Value<'a>)> {
+        let (sql, memory) = (&self.function.sql, self.user.memory);
+        let Some(argument) = self.user.as_type(sql.argument) else { return Vec::new() };
+        let (wanted, hasher) = (self.wanted(), keyed_hasher());
+        let (mut groups, mut known) = (Vec::new(), FxHashSet::default());
+        let take = |value: Value| {
+            let id = id_of(value, &hasher);
+            let is_wanted = wanted.as_ref().is_none_or(|it| it.places_of(value).next().is_some());
+            if is_wanted && heap::insert(&mut known, id) {
+                heap::push(&mut groups, (id, value.copied(memory)));
+            }
+            groups.len() <= self.room
+        };
+        IS_ASKING.set(true);
+        pg::finally(|| sql.call(argument, snapshot, take), || IS_ASKING.set(false));
+        if groups.len() > self.room {
+            error::too_many_groups(&self.function.label, MOST_GROUPS);
+        }
+        groups
+    }
+
+    /// `None` if the request wants them all.
+    fn wanted(&self) -> Option<Groups<'a>> {
+        let (_, texts) = self.narrowing.iter().find(|(label, _)| *label == self.function.label)?;
+        let read = |text: &Cow<str>| {
+            pg::session::check_interrupts();
+            Some((0, convert(self.user.memory, text, self.function.sql.result, "group")?))
+        };
+        Some(Groups::new(Rc::clone(self.function), heap::collect(texts.iter().filter_map(read))))
+    }
+}
+
+/// With the database's secret for its key, nobody can name a group so that it is taken for another.
+fn keyed_hasher() -> SipHasher13 {
+    let registry = Registry::current();
+    SipHasher13::new_with_key(registry.secret.first_chunk().unwrap_or_else(|| error::no_secret()))
+}
+
+/// Postgres's own hash will not do: it folds a bigint into 32 bits.
+fn id_of(group: Value, hasher: &SipHasher13) -> GroupId {
+    // A cursor stores 63 bits in nine bytes, which are twelve characters.
+    let hash = |bytes: &[u8]| hasher.hash(bytes) >> 1;
+    match group.ty().kind() {
+        Kind::Int2 | Kind::Int4 | Kind::Int8 => group.as_int() as GroupId,
+        Kind::Uuid => hash(group.as_uuid().as_bytes()),
+        _ => hash(literal::print(group).as_bytes()),
+    }
+}

@@ -1,0 +1,117 @@
+//! The request of `sync_fetch`. It may come straight from a device, so all of it is checked.
+
+use std::borrow::Cow;
+
+use pg::{Oid, heap};
+use serde_json::value::RawValue;
+
+use super::request::{Request, page_size};
+use crate::error::{self, clip};
+use crate::json;
+use crate::model::{Entry, Registry};
+
+/// There is room for the longest cursor, and for the most groups as uuids.
+const MOST_BYTES: usize = 8 << 20;
+
+pub fn parse<'r>(text: &'r str, feed: &str) -> Request<'r> {
+    if text.len() > MOST_BYTES {
+        error::request_too_long(MOST_BYTES);
+    }
+    let members = serde_json::from_str(text).ok().and_then(json::object);
+    let members = members.unwrap_or_else(|| wrong_form("the request", "an object"));
+    let mut request = Request::default();
+    for (name, value) in members {
+        let given = Some(value).filter(|value| value.get() != "null");
+        match &*name {
+            "cursor" => request.cursor = given.map(|it| string(it, "\"cursor\"")),
+            "page_size" => request.page_size = given.map_or(request.page_size, size),
+            "tables" => request.tables = given.map(|it| tables(it, feed)),
+            "ops" => request.takes_retain = given.is_some_and(has_retain),
+            "groups" => request.groups = given.map(|it| groups(it, feed)).unwrap_or_default(),
+            other => error::bad_request(
+                &format!("the request has an unknown member \"{}\"", clip(other)),
+                "Its members are cursor, page_size, tables, ops and groups, in lower case.",
+            ),
+        }
+    }
+    request
+}
+
+fn wrong_form(what: &str, form: &str) -> ! {
+    let example = r#"{"cursor": "...", "page_size": 1000, "tables": ["a"], "ops": ["retain"], "groups": {"f": [3]}}"#;
+    error::bad_request(&format!("{what} must be {form}"), &format!("Send any part of {example}."))
+}
+
+fn string<'r>(value: &'r RawValue, what: &str) -> Cow<'r, str> {
+    json::string(value).unwrap_or_else(|| wrong_form(what, "a string"))
+}
+
+fn items<'r>(value: &'r RawValue, what: &str) -> Vec<&'r RawValue> {
+    json::items(value.get()).unwrap_or_else(|| wrong_form(what, "an array"))
+}
+
+/// Some languages write every number with a fraction.
+fn size(value: &RawValue) -> usize {
+    let size = value.get().parse::<f64>().ok().filter(|size| size.fract() == 0.0);
+    page_size(size.unwrap_or_else(|| wrong_form("\"page_size\"", "a whole number")) as i64)
+}
+
+/// A client may know ops that this version does not.
+fn has_retain(ops: &RawValue) -> bool {
+    let ops = items(ops, "\"ops\"").into_iter().map(|op| string(op, "each of \"ops\""));
+    ops.filter(|op| op == "retain").count() > 0
+}
+
+fn tables(names: &RawValue, feed: &str) -> Vec<Oid> {
+    let (registry, names) = (Registry::current(), items(names, "\"tables\""));
+    if names.is_empty() {
+        error::bad_request(
+            "\"tables\" is an empty array",
+            "Name at least one table, or leave it out.",
+        );
+    }
+    let find = |name| {
+        pg::session::check_interrupts();
+        let name = string(name, "each of \"tables\"");
+        let entry = members(&registry, feed).find(|entry| entry.label == name);
+        entry.map_or_else(|| unknown("table", &name, feed), |entry| entry.oid)
+    };
+    heap::collect(names.into_iter().map(find))
+}
+
+fn groups<'r>(object: &'r RawValue, feed: &str) -> Vec<(Cow<'r, str>, Vec<Cow<'r, str>>)> {
+    let (registry, lists) = (Registry::current(), json::object(object));
+    let read = |(function, list): (Cow<'r, str>, &'r RawValue)| {
+        let tables = members(&registry, feed);
+        let mut known = tables.flat_map(|entry| entry.config.tracking.audience.functions());
+        if !known.any(|known| known.to_string() == function) {
+            unknown("groups function", &function, feed);
+        }
+        let what = format!("the groups of \"{function}\"");
+        let id =
+            |id: &'r RawValue| group(id).unwrap_or_else(|| wrong_form(&what, "strings or numbers"));
+        (function, heap::collect(items(list, &what).into_iter().map(id)))
+    };
+    lists.unwrap_or_else(|| wrong_form("\"groups\"", "an object")).into_iter().map(read).collect()
+}
+
+/// The text of a string or a number, which the function's own type then reads.
+fn group(id: &RawValue) -> Option<Cow<'_, str>> {
+    let is_number = id.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
+    let without_fraction = || id.get().strip_suffix(".0").unwrap_or(id.get()).into();
+    is_number.then(without_fraction).or_else(|| json::string(id))
+}
+
+fn members<'r>(registry: &'r Registry, feed: &str) -> impl Iterator<Item = &'r Entry> + use<'r> {
+    if registry.feed(feed).is_empty() {
+        error::empty_feed(&clip(feed));
+    }
+    registry.feed(feed).iter().map(|entry| &**entry)
+}
+
+fn unknown(kind: &str, name: &str, feed: &str) -> ! {
+    error::bad_request(
+        &format!("feed \"{}\" has no {kind} \"{}\"", clip(feed), clip(name)),
+        "Spell it as the feed spells tables: in its own letter case, with no quotes, and with its schema unless that is public.",
+    )
+}
