@@ -68,3 +68,29 @@ FROM (VALUES ('phone', '{"page": 90, "updated_at": "2020-01-04"}'::json),
              ('tablet', '{"page": 10, "updated_at": "2020-01-02", "status": "finished", "status_at": "2020-01-03"}')) AS edits (device, edit),
      sync_push('alice', json_build_array(json_build_object('table', 'books', 'op', 'upsert', 'key', '{"title": "Emma"}'::json, 'data', edit)));
 SELECT pull('phone');
+
+\echo 6. Alice is in #books. She joins #films, and later leaves #books. Nothing is copied for her.
+SET client_min_messages = error;
+CREATE TABLE members (user_id text, channel text, PRIMARY KEY (user_id, channel));
+CREATE TABLE messages (id int PRIMARY KEY, channel text, body text);
+CREATE FUNCTION my_channels(who text) RETURNS SETOF text STABLE
+BEGIN ATOMIC SELECT channel FROM members WHERE user_id = who; END;
+CALL sync_track('messages', owner => 'channel', groups => 'my_channels', feed => 'chat');
+INSERT INTO messages VALUES (1, '#books', 'Read Kim!'), (2, '#films', 'Popcorn?'), (3, '#films', 'At eight.'), (4, '#staff', 'Not for Alice.');
+INSERT INTO members VALUES ('alice', '#books');
+INSERT INTO devices VALUES ('chat', NULL);
+
+CREATE FUNCTION fetch_chat(event text) RETURNS text LANGUAGE sql AS $$
+    WITH fetched AS (SELECT sync_fetch('alice', json_build_object('cursor', position, 'ops', '["retain"]'::json), 'chat') AS page
+                     FROM devices WHERE name = 'chat'),
+    stored AS (UPDATE devices SET position = page ->> 'cursor' FROM fetched WHERE name = 'chat')
+    SELECT format('   %-22s %s', event, string_agg(
+        CASE op WHEN 'upsert' THEN format('%s "%s"', data ->> 'channel', data ->> 'body') ELSE 'keep only ' || (data ->> 'channel') END, ', '))
+    FROM fetched, json_to_recordset(page -> 'changes') AS change (op text, data json) WHERE op <> 'reset'
+$$;
+
+SELECT fetch_chat('at first:');
+INSERT INTO members VALUES ('alice', '#films');
+SELECT fetch_chat('after joining:');
+DELETE FROM members WHERE channel = '#books';
+SELECT fetch_chat('after leaving:');

@@ -1,4 +1,4 @@
-//! A page as `sync_pull` writes it. Values stay as JSON text, so no number passes through a float.
+//! A page as `sync_fetch` and `sync_pull` write it. Values stay as JSON text, so no number passes through a float.
 
 use std::collections::BTreeMap;
 
@@ -47,6 +47,7 @@ pub enum Op {
     Upsert,
     Delete,
     Reset,
+    Retain,
     #[serde(other)]
     Unknown,
 }
@@ -67,3 +68,6 @@ pub struct LayoutColumn {
 
 /// The data of an upsert, or the key of a delete.
 pub type Fields<'a> = BTreeMap<String, &'a RawValue>;
+
+/// The data of a retain: for each owner column, the values whose rows stay.
+pub type Retained<'a> = BTreeMap<String, Vec<&'a RawValue>>;

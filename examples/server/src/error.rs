@@ -40,6 +40,10 @@ impl ApiError {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    pub fn is_undefined_function(&self) -> bool {
+        self.code == "42883"
+    }
+
     pub fn bad_request(message: impl Into<String>) -> Self {
         Self::new("22023", message)
     }

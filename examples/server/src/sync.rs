@@ -9,12 +9,13 @@ use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::extract::{Query, State};
 use serde::{Deserialize, Deserializer, de};
+use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use crate::App;
 use crate::auth::User;
-use crate::database::JsonText;
+use crate::database::{Database, JsonText};
 use crate::error::ApiError;
 use crate::tables;
 
@@ -25,6 +26,12 @@ const PULL: &str = "
     SELECT sync_pull($1, CASE WHEN $3 IS NULL THEN $2 ELSE sync_cursor_from_time($1, $3::timestamptz, tables, $5) END,
                      coalesce($4::int, 1000), tables, $5)::text
     FROM CAST($6::oid[] AS regclass[]) tables";
+
+/// The same, for a client that understands further ops. `$7` names them, and `$8` its tables.
+const FETCH: &str = "
+    SELECT sync_fetch($1, json_build_object(
+        'cursor', CASE WHEN $3 IS NULL THEN $2 ELSE sync_cursor_from_time($1, $3::timestamptz, $6::oid[]::regclass[], $5) END,
+        'page_size', $4::int, 'ops', $7::json, 'tables', $8::json), $5)::text";
 
 /// What the application answered before it had a feed. Such a client knows nothing of pages or
 /// tombstones, so it gets everything at once, soft-deleted rows included.
@@ -83,7 +90,7 @@ pub async fn pull(
     pairs: Result<Query<Vec<(String, String)>>, QueryRejection>,
 ) -> Result<JsonText, ApiError> {
     let (Query(query), Query(pairs)) = (query?, pairs?);
-    let names = tables::named_in(&pairs);
+    let [names, ops] = ["table", "op"].map(|parameter| repeated(&pairs, parameter));
     let feed = query.served_feed(&app)?;
     if [&query.cursor, &query.cursor_from_time, &query.since].into_iter().flatten().count() > 1 {
         return Err(ApiError::bad_request("give only one of cursor, cursor_from_time and since"));
@@ -99,23 +106,48 @@ pub async fn pull(
     let wait = Duration::from_secs(query.wait.unwrap_or(0)).min(LONGEST_WAIT).min(user.time_left());
     let deadline = Instant::now() + wait;
     let cursor = query.cursor.as_deref();
+    let [ops, names] = [ops, names].map(|list| (!list.is_empty()).then(|| json!(list).to_string()));
     let arguments = [
         cursor,
         query.cursor_from_time.as_deref(),
         query.page_size.as_deref(),
         Some(feed),
         tables.as_deref(),
+        ops.as_deref(),
+        names.as_deref(),
     ];
     loop {
         // Before the pull, or a commit between the pull and the wait would wake nobody.
         let mut subscription = app.hub.subscribe(&user.id);
-        let page = app.database.json(&user, PULL, &arguments).await?;
+        let page = read_page(&app.database, &user, &arguments, ops.is_some()).await?;
         if Instant::now() >= deadline || has_news(&page, cursor) {
             return Ok(page);
         }
         // The deadline leads to a last pull too, for the sake of tables that do not notify.
         let _ = timeout_at(deadline, subscription.feed_changed(feed)).await;
     }
+}
+
+/// A parameter is repeated, because any separator could be part of a name.
+fn repeated<'q>(query: &'q [(String, String)], parameter: &str) -> Vec<&'q str> {
+    let given = query.iter().filter(|(name, value)| name == parameter && !value.is_empty());
+    given.map(|(_, value)| value.as_str()).collect()
+}
+
+/// Release 0.1.0 of the extension has no `sync_fetch`, and no op that would need it.
+async fn read_page(
+    database: &Database,
+    user: &User,
+    arguments: &[Option<&str>],
+    has_ops: bool,
+) -> Result<JsonText, ApiError> {
+    if has_ops {
+        match database.json(user, FETCH, arguments).await {
+            Err(error) if error.is_undefined_function() => {}
+            answer => return answer,
+        }
+    }
+    database.json(user, PULL, arguments).await
 }
 
 /// With nothing new, `sync_pull` hands back the cursor that it was given.

@@ -9,12 +9,6 @@ const FIND: &str = "
     SELECT array_agg(DISTINCT tbl::oid)::text, min(name) FILTER (WHERE tbl IS NULL)
     FROM json_array_elements_text($3::json) name LEFT JOIN sync_tables ON table_name = name AND feed = $2";
 
-/// The parameter is repeated, because any separator could be part of a name.
-pub fn named_in(query: &[(String, String)]) -> Vec<&str> {
-    let given = query.iter().filter(|(parameter, name)| parameter == "table" && !name.is_empty());
-    given.map(|(_, name)| name.as_str()).collect()
-}
-
 /// The text of an array of their oids. With no names it is None, which means all tables.
 pub async fn find(
     database: &Database,

@@ -17,6 +17,9 @@ use super::{CONNECT_TIMEOUT, Failure, Request, Source};
 
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 
+const FETCH: &str = "
+    SELECT sync_fetch($1, json_build_object('cursor', $2, 'page_size', $3, 'ops', ARRAY['retain']), $4)::text";
+/// For release 0.1.0 of the extension, which has no groups.
 const PULL: &str = "SELECT sync_pull($1, $2, $3, feed => $4)::text";
 const PULL_RESET: &str = "
     SELECT (SELECT sync_pull($1, NULL, 1, ARRAY[tbl], $2)::text
@@ -27,6 +30,7 @@ pub struct Database {
     tls: MakeTlsConnector,
     client: Option<Client>,
     user: String,
+    has_fetch: bool,
 }
 
 impl Database {
@@ -43,7 +47,7 @@ impl Database {
         if let (None, Ok(password)) = (config.get_password(), env::var("PGPASSWORD")) {
             config.password(password);
         }
-        Ok(Self { config, tls: tls.connector()?, client: None, user: user.into() })
+        Ok(Self { config, tls: tls.connector()?, client: None, user: user.into(), has_fetch: true })
     }
 
     /// Keeps the connection only if it worked, so that a retry can find a promoted standby.
@@ -70,16 +74,19 @@ impl Source for Database {
 
     fn pull(&mut self, request: &Request) -> Result<String, Failure> {
         let user = self.user.clone();
-        self.query(
-            PULL,
-            &[
-                (&user, Type::TEXT),
-                (&request.cursor, Type::TEXT),
-                (&request.page_size, Type::INT4),
-                (&request.feed, Type::TEXT),
-            ],
-        )
-        .map_err(failure)
+        let parameters: [(&(dyn ToSql + Sync), Type); 4] = [
+            (&user, Type::TEXT),
+            (&request.cursor, Type::TEXT),
+            (&request.page_size, Type::INT4),
+            (&request.feed, Type::TEXT),
+        ];
+        match self.query(if self.has_fetch { FETCH } else { PULL }, &parameters) {
+            Err(error) if self.has_fetch && error.code() == Some(&SqlState::UNDEFINED_FUNCTION) => {
+                self.has_fetch = false;
+                self.pull(request)
+            }
+            answer => answer.map_err(failure),
+        }
     }
 
     fn pull_reset(&mut self, feed: &str, table: &str) -> Result<Option<String>, Failure> {

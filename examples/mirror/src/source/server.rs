@@ -63,6 +63,7 @@ impl Server {
             .query("page_size", request.page_size.to_string())
             .query("wait", request.wait.as_secs().to_string())
             .query("cursor", request.cursor.unwrap_or_default())
+            .query("op", "retain")
             .query_pairs(table.map(|table| ("table", table)))
             .config()
             .timeout_global(Some(request.wait + PULL_TIMEOUT))

@@ -217,6 +217,9 @@ fn apply_to_table(
                 table.delete(&parse(change.key, "a delete's key")?)?;
                 counts.deleted += 1;
             }
+            (Op::Retain, Some(table)) => {
+                counts.deleted += table.retain(&parse(change.data, "a retain's data")?)?;
+            }
             // The feed may grow ops and tables that older clients are to ignore.
             (Op::Unknown, _) | (_, None) => {}
         }

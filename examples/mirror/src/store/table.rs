@@ -8,7 +8,7 @@ use super::column::Column;
 use super::keys::{self, Key};
 use super::names::{self, quote};
 use super::types::{Misfit, Types};
-use crate::page::{Fields, Layout};
+use crate::page::{Fields, Layout, Retained};
 
 pub struct Table<'db> {
     db: &'db Connection,
@@ -103,6 +103,33 @@ impl<'db> Table<'db> {
             }
         }
         self.delete_row(&key.usual)
+    }
+
+    /// Keeps the rows in which a listed column has a listed value. Returns how many others there were.
+    pub fn retain(&self, lists: &Retained) -> Result<u64> {
+        // The lists can be longer than a statement's parameters.
+        self.db.execute("CREATE TEMP TABLE _syncfeed_retained (position, value)", [])?;
+        let mut keep = self.db.prepare("INSERT INTO temp._syncfeed_retained VALUES (?, ?)")?;
+        let mut is_listed = vec!["0".to_owned()];
+        for (position, column) in (0u32..).zip(&self.columns) {
+            let Some(values) = lists.get(&column.name) else { continue };
+            for json in values.iter().map(|value| value.get()) {
+                // No stored row has a value that does not fit. A key may be in its displaced form.
+                let displaced = column.key_position.map(|_| Value::Blob(json.into()));
+                for value in column.storage.convert(json).into_iter().chain(displaced) {
+                    keep.execute((position, value))?;
+                }
+            }
+            let values =
+                format!("SELECT value FROM temp._syncfeed_retained WHERE position = {position}");
+            is_listed.push(format!("{} IN ({values})", quote(&column.sqlite_name)));
+        }
+        let (table, is_listed) = (quote(&self.sqlite_name), is_listed.join(" OR "));
+        let dropped = self
+            .db
+            .execute(&format!("DELETE FROM {table} WHERE NOT coalesce({is_listed}, 0)"), [])?;
+        self.db.execute("DROP TABLE temp._syncfeed_retained", [])?;
+        Ok(dropped.try_into()?)
     }
 
     fn delete_row(&self, key: &[Value]) -> Result<()> {

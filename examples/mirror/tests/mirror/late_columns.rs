@@ -94,12 +94,9 @@ fn a_table_that_is_renamed_before_its_layout_comes_does_not_stop_the_mirror() {
     db.run("ALTER TABLE books ADD weight real; UPDATE books SET weight = 0.5");
     db.run(
         "CREATE SCHEMA racing;
-         CREATE FUNCTION racing.sync_pull(text, text, int, feed text) RETURNS json LANGUAGE plpgsql AS $$
-         DECLARE page json := real_pull($1, $2, $3, feed => $4);
-         BEGIN ALTER TABLE books RENAME TO volumes; RETURN page; END $$;
-         ALTER FUNCTION sync_pull(text, text, int, regclass[], text) RENAME TO real_pull;
-         CREATE FUNCTION racing.sync_pull(text, text, int, tables regclass[], feed text) RETURNS json
-         RETURN real_pull($1, $2, $3, $4, $5)",
+         CREATE FUNCTION racing.sync_fetch(text, json, text) RETURNS json LANGUAGE plpgsql AS $$
+         DECLARE page json := public.sync_fetch($1, $2, $3);
+         BEGIN ALTER TABLE books RENAME TO volumes; RETURN page; END $$",
     );
     mirror.source += "?options=-csearch_path%3Dracing,public";
     assert_eq!(mirror.sync(), "1 upserted, 0 deleted, 0 reset");

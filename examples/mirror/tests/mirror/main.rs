@@ -2,6 +2,7 @@
 
 mod changes;
 mod file;
+mod groups;
 mod http;
 mod keys;
 mod late_columns;
