@@ -6,13 +6,14 @@ mod growth;
 mod losses;
 mod measure;
 mod reading;
+mod sharing;
 mod writing;
 
 use measure::Bench;
 
 type Part = (&'static str, fn(&mut Bench));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("reading", reading::run),
     ("writing", writing::run),
     ("watermarks", writing::watermarks),
@@ -20,6 +21,7 @@ const PARTS: [Part; 7] = [
     ("growth", growth::run),
     ("losses", losses::run),
     ("mirror", reading::mirror),
+    ("sharing", sharing::run),
 ];
 
 fn main() {

@@ -5,7 +5,7 @@ use syncfeed_tests::memory::{peak_memory, private_memory};
 
 use crate::measure::{Bench, Script, mebibytes, verdict};
 
-const COLUMNS: &str = "id, user_id, title, author, format, cover_url, page, pages, finished, created_at, updated_at, synced_at";
+pub const COLUMNS: &str = "id, user_id, title, author, format, cover_url, page, pages, finished, created_at, updated_at, synced_at";
 
 fn by_timestamp(table: &str) -> String {
     format!(
