@@ -39,7 +39,8 @@ impl News {
         let may_have_news = |&owner: &Owner| match &walked {
             _ if !roster.needs_tombstones(owner) => false,
             Some(hashes) => {
-                !hashes.is_empty() && hashes.contains(&roster.stream_of(owner).owner_hash)
+                !hashes.is_empty()
+                    && hashes.binary_search(&roster.stream_of(owner).owner_hash).is_ok()
             }
             None => history.may_have_since(roster.stream_of(owner), lowest),
         };

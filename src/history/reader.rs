@@ -3,7 +3,6 @@
 use std::rc::Rc;
 
 use pg::{Bound, Cache, Index, Lock, Memory, Oid, Scan, Snapshot, Test, Value, Watch, heap};
-use rustc_hash::FxHashSet;
 use syncfeed_cursor::{Version, Versions};
 
 use super::{Reset, Stream, Tombstone};
@@ -71,14 +70,14 @@ impl<'a> Reader<'a> {
         self.scan.advance()
     }
 
-    /// The owner hashes of a table that have any record from a version on, visible or not. `None` if
-    /// probing so many streams one by one would be quicker than this one walk of the index.
+    /// The owner hashes of a table that have any record from a version on, visible or not, in
+    /// ascending order. `None` if probing so many streams one by one would be quicker than this one walk.
     pub fn streams_since(
         &mut self,
         table: Oid,
         lowest: Version,
         streams: usize,
-    ) -> Option<FxHashSet<i64>> {
+    ) -> Option<Vec<i64>> {
         if streams < FEWEST_FOR_A_WALK
             || self.scan.block_count() as usize * PROBES_PER_BLOCK > streams
         {
@@ -86,9 +85,9 @@ impl<'a> Reader<'a> {
         }
         self.scan
             .seek([(0, Test::Equal, Value::oid(table)), (3, Test::AtLeast, Value::int8(lowest))]);
-        let mut hashes = FxHashSet::default();
+        let mut hashes = Vec::new();
         while self.scan.advance() {
-            heap::insert(&mut hashes, self.scan.entry_int8(1));
+            heap::push(&mut hashes, self.scan.entry_int8(1));
         }
         Some(hashes)
     }

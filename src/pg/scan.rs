@@ -2,7 +2,9 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, Datum, ScanDirection::ForwardScanDirection, index_deform_tuple};
+use pgrx::pg_sys::{
+    self, Datum, ScanDirection::ForwardScanDirection, ScanKeyData, index_deform_tuple,
+};
 
 use crate::raw::unwinding;
 use crate::{Column, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
@@ -32,7 +34,7 @@ pub struct Scan<'a> {
     index: Relation,
     scan: pg_sys::IndexScanDesc,
     slot: *mut pg_sys::TupleTableSlot,
-    keys: Vec<pg_sys::ScanKeyData>,
+    keys: Vec<ScanKeyData>,
     on_entry: bool,
     /// A fetch that finds nothing leaves the slot pointing at a row that the snapshot does not see.
     has_row: bool,
@@ -62,8 +64,7 @@ impl<'a> Scan<'a> {
     pub fn seek(&mut self, bounds: impl IntoIterator<Item = Bound<'a>>) {
         self.on_entry = false;
         self.memory.enter(|| {
-            self.keys.clear();
-            self.keys.extend(bounds.into_iter().map(|bound| scan_key(self.definition, bound)));
+            set_keys(&mut self.keys, self.definition, bounds);
             let count = self.keys.len() as i32;
             // SAFETY: a scan takes a fixed number of keys, so another number gets a new one.
             unsafe {
@@ -173,14 +174,40 @@ impl<'a> Scan<'a> {
     }
 }
 
-fn scan_key(index: &Index, (position, test, value): Bound) -> pg_sys::ScanKeyData {
+/// One seek after another mostly differ only in their values, so a key keeps its function where it can.
+fn set_keys<'v>(
+    keys: &mut Vec<ScanKeyData>,
+    index: &Index,
+    bounds: impl IntoIterator<Item = Bound<'v>>,
+) {
+    let mut count = 0;
+    for bound in bounds {
+        let key = scan_key(index, bound, keys.get(count));
+        match keys.get_mut(count) {
+            Some(earlier) => *earlier = key,
+            None => keys.push(key),
+        }
+        count += 1;
+    }
+    keys.truncate(count);
+}
+
+fn scan_key(
+    index: &Index,
+    (position, test, value): Bound,
+    earlier: Option<&ScanKeyData>,
+) -> ScanKeyData {
     let column = index.columns.get(position).filter(|column| column.base_type == value.ty.base);
     let column = column.unwrap_or_else(|| error::internal("a bound does not fit its index column"));
     let function = column.functions[test as usize - Test::AtMost as usize];
-    let (mut key, number) = (pg_sys::ScanKeyData::default(), position as i16 + 1);
+    let (mut key, number) = (ScanKeyData::default(), position as i16 + 1);
+    if let Some(&key) = earlier.filter(|it| (it.sk_attno, it.sk_strategy) == (number, test as u16))
+    {
+        return ScanKeyData { sk_argument: value.datum, ..key };
+    }
     // SAFETY: the value has the column's type, and `seek` makes it outlive the scan.
     unsafe { pg_sys::ScanKeyInit(&mut key, number, test as u16, function, value.datum) };
-    pg_sys::ScanKeyData { sk_collation: column.collation, ..key }
+    ScanKeyData { sk_collation: column.collation, ..key }
 }
 
 impl Drop for Scan<'_> {
