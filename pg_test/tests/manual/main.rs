@@ -71,6 +71,7 @@ pages! {
     operating: "docs/operating.md",
     read_state: "docs/read-state.md",
     reference: "docs/reference.md",
+    sharing: "docs/sharing.md",
 }
 
 #[test]
