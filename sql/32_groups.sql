@@ -51,11 +51,12 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_function USING
             MESSAGE = format('function %s does not exist', left(typed, 200)),
-            HINT = 'Give the name of a permanent function, with its schema if that is not on the search_path.';
+            HINT = 'Give the name of a permanent function, with its schema if that is not on the search_path. After it may come the type of its argument, but no argument name.';
     ELSIF best.problem IS NOT NULL THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('function %s cannot give the groups of column "%s" of table "%s": it %s', typed, column_name, syncfeed.label(tbl), best.problem),
-            HINT = format('Name a STABLE function that takes a user id, and RETURNS SETOF %s.', syncfeed.column_type(tbl, column_name));
+            HINT = CASE best.problem WHEN 'is volatile' THEN format('Run ALTER FUNCTION %I.%I STABLE.', best.nspname, best.proname)
+                   ELSE format('Name a STABLE function that takes a user id, and RETURNS SETOF %s.', syncfeed.column_type(tbl, column_name)) END;
     ELSIF best.equals > 1 THEN
         RAISE ambiguous_function USING
             MESSAGE = format('several functions are named %s', typed),
@@ -73,32 +74,57 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND pronargs = 1 AND proretset AND provolatile <> 'v'
 $$;
 
--- For src/model/deciders.rs: the relations that a function reads, through other functions, views,
--- policies and partitions. Postgres records them only for a body of parsed SQL. Two other kinds of
--- function are taken to read no table on the way: an immutable one in C, and the identity function.
+-- A function and all that it uses, through other functions, views, policies and partitions. Postgres
+-- records these only for a body of parsed SQL.
+CREATE FUNCTION syncfeed.objects_used_by(fn oid) RETURNS TABLE (catalog oid, object oid)
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE used (catalog, object) AS (
+        SELECT 'pg_proc'::regclass::oid, fn
+        UNION
+        SELECT further.* FROM used, LATERAL (
+            SELECT refclassid, refobjid FROM pg_depend
+            WHERE (classid, objid) = (catalog, object) AND catalog <> 'pg_class'::regclass
+              AND refclassid = ANY ('{pg_class,pg_proc,pg_operator}'::regclass[])
+            UNION ALL
+            SELECT 'pg_rewrite'::regclass, oid FROM pg_rewrite WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
+            UNION ALL
+            SELECT 'pg_policy'::regclass, oid FROM pg_policy WHERE catalog = 'pg_class'::regclass AND polrelid = object AND polcmd IN ('r', '*')
+            UNION ALL
+            SELECT 'pg_class'::regclass, inhrelid FROM pg_inherits WHERE catalog = 'pg_class'::regclass AND inhparent = object) AS further)
+    TABLE used
+$$;
+
+-- Whether a function whose body Postgres cannot see into is taken to read no table all the same.
+CREATE FUNCTION syncfeed.is_taken_to_read_nothing(fn pg_proc) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT fn.provolatile = 'i' AND fn.prolang IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))
+        OR EXISTS (SELECT FROM syncfeed.identity JOIN pg_namespace ON nspname = schema_name
+                   WHERE (pg_namespace.oid, function_name, 0) = (fn.pronamespace, fn.proname, fn.pronargs))
+$$;
+
+-- The tables from which ON UPDATE CASCADE leads to these, and whether a push can start that. It cannot
+-- change a row's key.
+CREATE FUNCTION syncfeed.cascades_into(tables oid[]) RETURNS TABLE (source oid, can_start boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE sources (source, numbers) AS (
+        SELECT unnest(tables), '{}'::int2[]
+        UNION
+        SELECT confrelid, confkey FROM sources JOIN pg_constraint ON conrelid = source AND confupdtype = 'c')
+    SELECT source, bool_or(coalesce(NOT config #> '{tracking,key}' ? attname, false))
+    FROM sources JOIN pg_attribute ON attrelid = source AND attnum = ANY (numbers)
+    LEFT JOIN syncfeed.tracked ON relid = source OR relid = pg_partition_root(source)
+    GROUP BY source
+$$;
+
+-- For src/model/closed.rs, which says what the members mean.
 CREATE FUNCTION syncfeed.reads_of(fn oid) RETURNS json
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-    RETURN (
-        WITH RECURSIVE used (catalog, object) AS (
-            SELECT 'pg_proc'::regclass::oid, fn
-            UNION
-            SELECT further.* FROM used, LATERAL (
-                SELECT refclassid, refobjid FROM pg_depend
-                WHERE (classid, objid) = (catalog, object) AND catalog <> 'pg_class'::regclass
-                  AND refclassid = ANY ('{pg_class,pg_proc,pg_operator}'::regclass[])
-                UNION ALL
-                SELECT 'pg_rewrite'::regclass, oid FROM pg_rewrite WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
-                UNION ALL
-                SELECT 'pg_policy'::regclass, oid FROM pg_policy WHERE catalog = 'pg_class'::regclass AND polrelid = object AND polcmd IN ('r', '*')
-                UNION ALL
-                SELECT 'pg_class'::regclass, inhrelid FROM pg_inherits WHERE catalog = 'pg_class'::regclass AND inhparent = object) AS further),
-        opaque AS (
-            SELECT FROM used JOIN pg_proc ON catalog = 'pg_proc'::regclass AND pg_proc.oid = object JOIN pg_language ON pg_language.oid = prolang
-            WHERE prosqlbody IS NULL AND (object = fn OR NOT (lanname IN ('c', 'internal') AND provolatile = 'i' OR EXISTS (
-                SELECT FROM syncfeed.identity JOIN pg_namespace ON nspname = schema_name
-                WHERE (pg_namespace.oid, function_name, 0) = (pronamespace, proname, pronargs)))))
-        SELECT json_build_object(
-            'relations', ARRAY(SELECT object::bigint FROM used WHERE catalog = 'pg_class'::regclass ORDER BY 1),
-            'is_complete', NOT EXISTS (TABLE opaque)));
-END $$;
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH used AS (SELECT * FROM syncfeed.objects_used_by(fn)),
+    read (relations) AS (SELECT ARRAY(SELECT object FROM used WHERE catalog = 'pg_class'::regclass ORDER BY 1))
+    SELECT json_build_object(
+        'relations', relations::bigint[],
+        'sources', ARRAY(SELECT json_build_array(source::bigint, can_start) FROM syncfeed.cascades_into(relations) ORDER BY source),
+        'opaque', (SELECT min(proname) FROM used JOIN pg_proc ON catalog = 'pg_proc'::regclass AND oid = object
+                   WHERE prosqlbody IS NULL AND (oid = fn OR NOT syncfeed.is_taken_to_read_nothing(pg_proc))))
+    FROM read
+$$;

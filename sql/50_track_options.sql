@@ -79,7 +79,7 @@ BEGIN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of table "%s" cannot hold a %s id', column_name, syncfeed.label(tbl),
                              CASE WHEN groups IS NULL THEN 'user' ELSE 'group' END),
-            HINT = 'Name a text, uuid or integer column.';
+            HINT = 'Name a text, uuid or integer column. For a list of readers, name a column that stands for the list, and pass groups.';
     END IF;
     PERFORM syncfeed.refuse_generated(tbl, ARRAY[column_name], false);
     RETURN jsonb_build_object('column', column_name, 'groups', CASE WHEN groups IS NOT NULL THEN
@@ -100,7 +100,9 @@ BEGIN
                              CASE WHEN other.groups IS NOT NULL THEN format('the argument of the groups function %s', other.groups ->> 'name')
                                   WHEN other.place > 0 THEN format('the owner column "%s"', other.column_name) ELSE 'the owner' END,
                              syncfeed.label(tbl), other.kind, tracking ->> 'feed', feed_kind),
-            HINT = 'If the column names a group, pass groups => ''function''. Otherwise put the table in a feed of its own, with feed => ''name''.';
+            HINT = CASE WHEN other.groups IS NULL THEN 'If the column names a group, pass groups => ''function''.'
+                        ELSE format('Make the function take the feed''s %s id.', feed_kind) END
+                   || ' Otherwise put the table in a feed of its own, with feed => ''name''.';
     END IF;
 END $$;
 

@@ -223,11 +223,12 @@ BEGIN
     IF NOT FOUND THEN
         RAISE undefined_function USING
             MESSAGE = format('function %s does not exist', left(typed, 200)),
-            HINT = 'Give the name of a permanent function, with its schema if that is not on the search_path.';
+            HINT = 'Give the name of a permanent function, with its schema if that is not on the search_path. After it may come the type of its argument, but no argument name.';
     ELSIF best.problem IS NOT NULL THEN
         RAISE datatype_mismatch USING
             MESSAGE = format('function %s cannot give the groups of column "%s" of table "%s": it %s', typed, column_name, syncfeed.label(tbl), best.problem),
-            HINT = format('Name a STABLE function that takes a user id, and RETURNS SETOF %s.', syncfeed.column_type(tbl, column_name));
+            HINT = CASE best.problem WHEN 'is volatile' THEN format('Run ALTER FUNCTION %I.%I STABLE.', best.nspname, best.proname)
+                   ELSE format('Name a STABLE function that takes a user id, and RETURNS SETOF %s.', syncfeed.column_type(tbl, column_name)) END;
     ELSIF best.equals > 1 THEN
         RAISE ambiguous_function USING
             MESSAGE = format('several functions are named %s', typed),
@@ -244,32 +245,54 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
       AND pronargs = 1 AND proretset AND provolatile <> 'v'
 $$;
 
+CREATE FUNCTION syncfeed.objects_used_by(fn oid) RETURNS TABLE (catalog oid, object oid)
+LANGUAGE sql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE used (catalog, object) AS (
+        SELECT 'pg_proc'::regclass::oid, fn
+        UNION
+        SELECT further.* FROM used, LATERAL (
+            SELECT refclassid, refobjid FROM pg_depend
+            WHERE (classid, objid) = (catalog, object) AND catalog <> 'pg_class'::regclass
+              AND refclassid = ANY ('{pg_class,pg_proc,pg_operator}'::regclass[])
+            UNION ALL
+            SELECT 'pg_rewrite'::regclass, oid FROM pg_rewrite WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
+            UNION ALL
+            SELECT 'pg_policy'::regclass, oid FROM pg_policy WHERE catalog = 'pg_class'::regclass AND polrelid = object AND polcmd IN ('r', '*')
+            UNION ALL
+            SELECT 'pg_class'::regclass, inhrelid FROM pg_inherits WHERE catalog = 'pg_class'::regclass AND inhparent = object) AS further)
+    TABLE used
+$$;
+
+CREATE FUNCTION syncfeed.is_taken_to_read_nothing(fn pg_proc) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT fn.provolatile = 'i' AND fn.prolang IN (SELECT oid FROM pg_language WHERE lanname IN ('c', 'internal'))
+        OR EXISTS (SELECT FROM syncfeed.identity JOIN pg_namespace ON nspname = schema_name
+                   WHERE (pg_namespace.oid, function_name, 0) = (fn.pronamespace, fn.proname, fn.pronargs))
+$$;
+
+CREATE FUNCTION syncfeed.cascades_into(tables oid[]) RETURNS TABLE (source oid, can_start boolean)
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    WITH RECURSIVE sources (source, numbers) AS (
+        SELECT unnest(tables), '{}'::int2[]
+        UNION
+        SELECT confrelid, confkey FROM sources JOIN pg_constraint ON conrelid = source AND confupdtype = 'c')
+    SELECT source, bool_or(coalesce(NOT config #> '{tracking,key}' ? attname, false))
+    FROM sources JOIN pg_attribute ON attrelid = source AND attnum = ANY (numbers)
+    LEFT JOIN syncfeed.tracked ON relid = source OR relid = pg_partition_root(source)
+    GROUP BY source
+$$;
+
 CREATE FUNCTION syncfeed.reads_of(fn oid) RETURNS json
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
-BEGIN
-    RETURN (
-        WITH RECURSIVE used (catalog, object) AS (
-            SELECT 'pg_proc'::regclass::oid, fn
-            UNION
-            SELECT further.* FROM used, LATERAL (
-                SELECT refclassid, refobjid FROM pg_depend
-                WHERE (classid, objid) = (catalog, object) AND catalog <> 'pg_class'::regclass
-                  AND refclassid = ANY ('{pg_class,pg_proc,pg_operator}'::regclass[])
-                UNION ALL
-                SELECT 'pg_rewrite'::regclass, oid FROM pg_rewrite WHERE catalog = 'pg_class'::regclass AND ev_class = object AND ev_type = '1'
-                UNION ALL
-                SELECT 'pg_policy'::regclass, oid FROM pg_policy WHERE catalog = 'pg_class'::regclass AND polrelid = object AND polcmd IN ('r', '*')
-                UNION ALL
-                SELECT 'pg_class'::regclass, inhrelid FROM pg_inherits WHERE catalog = 'pg_class'::regclass AND inhparent = object) AS further),
-        opaque AS (
-            SELECT FROM used JOIN pg_proc ON catalog = 'pg_proc'::regclass AND pg_proc.oid = object JOIN pg_language ON pg_language.oid = prolang
-            WHERE prosqlbody IS NULL AND (object = fn OR NOT (lanname IN ('c', 'internal') AND provolatile = 'i' OR EXISTS (
-                SELECT FROM syncfeed.identity JOIN pg_namespace ON nspname = schema_name
-                WHERE (pg_namespace.oid, function_name, 0) = (pronamespace, proname, pronargs)))))
-        SELECT json_build_object(
-            'relations', ARRAY(SELECT object::bigint FROM used WHERE catalog = 'pg_class'::regclass ORDER BY 1),
-            'is_complete', NOT EXISTS (TABLE opaque)));
-END $$;
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+    WITH used AS (SELECT * FROM syncfeed.objects_used_by(fn)),
+    read (relations) AS (SELECT ARRAY(SELECT object FROM used WHERE catalog = 'pg_class'::regclass ORDER BY 1))
+    SELECT json_build_object(
+        'relations', relations::bigint[],
+        'sources', ARRAY(SELECT json_build_array(source::bigint, can_start) FROM syncfeed.cascades_into(relations) ORDER BY source),
+        'opaque', (SELECT min(proname) FROM used JOIN pg_proc ON catalog = 'pg_proc'::regclass AND oid = object
+                   WHERE prosqlbody IS NULL AND (oid = fn OR NOT syncfeed.is_taken_to_read_nothing(pg_proc))))
+    FROM read
+$$;
 
 CREATE FUNCTION syncfeed.run_ddl(statement text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -544,7 +567,7 @@ BEGIN
         RAISE datatype_mismatch USING
             MESSAGE = format('column "%s" of table "%s" cannot hold a %s id', column_name, syncfeed.label(tbl),
                              CASE WHEN groups IS NULL THEN 'user' ELSE 'group' END),
-            HINT = 'Name a text, uuid or integer column.';
+            HINT = 'Name a text, uuid or integer column. For a list of readers, name a column that stands for the list, and pass groups.';
     END IF;
     PERFORM syncfeed.refuse_generated(tbl, ARRAY[column_name], false);
     RETURN jsonb_build_object('column', column_name, 'groups', CASE WHEN groups IS NOT NULL THEN
@@ -564,7 +587,9 @@ BEGIN
                              CASE WHEN other.groups IS NOT NULL THEN format('the argument of the groups function %s', other.groups ->> 'name')
                                   WHEN other.place > 0 THEN format('the owner column "%s"', other.column_name) ELSE 'the owner' END,
                              syncfeed.label(tbl), other.kind, tracking ->> 'feed', feed_kind),
-            HINT = 'If the column names a group, pass groups => ''function''. Otherwise put the table in a feed of its own, with feed => ''name''.';
+            HINT = CASE WHEN other.groups IS NULL THEN 'If the column names a group, pass groups => ''function''.'
+                        ELSE format('Make the function take the feed''s %s id.', feed_kind) END
+                   || ' Otherwise put the table in a feed of its own, with feed => ''name''.';
     END IF;
 END $$;
 
@@ -1445,7 +1470,8 @@ COMMENT ON VIEW @extschema@.sync_tables IS 'the tracked tables that the caller m
 GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.prune_blocks, syncfeed.forget_user,
     syncfeed.base_type, syncfeed.is_never_null, syncfeed.type_kind, syncfeed.has_row_where, syncfeed.owners, syncfeed.with_owners,
     syncfeed.owner_columns, syncfeed.first_owner, syncfeed.user_kind, syncfeed.functions_called, syncfeed.overloads,
-    syncfeed.unfitness, syncfeed.require_groups, syncfeed.stable_function, syncfeed.reads_of, syncfeed.run_ddl,
+    syncfeed.unfitness, syncfeed.require_groups, syncfeed.stable_function, syncfeed.objects_used_by,
+    syncfeed.is_taken_to_read_nothing, syncfeed.cascades_into, syncfeed.reads_of, syncfeed.run_ddl,
     syncfeed.triggers_on_whole_rows, syncfeed.warn_of_other_columns, syncfeed.add_column, syncfeed.subscription_fault,
     syncfeed.subscription_changed, syncfeed.drop_invalid_indexes, syncfeed.require_owner, syncfeed.require_one_user_kind,
     syncfeed.require_open_to_everyone, syncfeed.require_audience, syncfeed.require_groups_kept, syncfeed.with_shares,

@@ -61,6 +61,8 @@ errors! {
 
     // Requests
     bad_request(problem: &str, hint: &str): ERRCODE_INVALID_PARAMETER_VALUE, "{problem}", "{hint}";
+    list_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "an array in the request has more than {most} items", "Name fewer groups in it.";
     request_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "the request is longer than {most} bytes", "Name fewer groups in it.";
 
@@ -126,6 +128,9 @@ errors! {
         "table \"{table}\" has no unread flag", "Run CALL sync_track_reads() with unread_flag => 'column'.";
     no_messages(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table \"{table}\" has no messages table", "Run CALL sync_track_unread() first.";
+    no_owner_of_messages(table: &str, peer: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" has no owner column of user ids, and its peer \"{peer}\" names no group",
+        "Run CALL sync_track_unread() again, with the table's column of groups as peer.";
     unknown_peer(table: &str, peer: &str): ERRCODE_NO_DATA_FOUND,
         "the user has no peer \"{peer}\" in table \"{table}\"", "Insert the peer's row first.";
 
@@ -142,11 +147,8 @@ errors! {
         "{found} is not a value of type {wanted}", "Send values as the feed gives them.";
     read_only_table(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "table \"{table}\" goes to everyone, and takes no pushes", "Write it with SQL on the server.";
-    shared_table_is_closed(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "table \"{table}\" is shared with groups, and takes no pushes", "Write it with SQL on the server.";
-    decider_is_closed(table: &str, function: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "table \"{table}\" takes no pushes, because the groups function {function} may read it",
-        "Write it with SQL on the server. If the function does not read it, give that a BEGIN ATOMIC body, so that Postgres knows.";
+    closed_table(table: &str, reason: &str, hint: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "table \"{table}\" takes no pushes, because {reason}", "{hint}";
     row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "the row is not this user's", "A push writes only the rows that user_id owns.";
 
@@ -190,6 +192,16 @@ pub fn unconvertible(failure: Failure, argument: &str, type_name: &str) -> ! {
         .detail(format!("Postgres says: {}.", failure.message))
         .hint(format!("Pass a {argument} that its column can hold."))
         .raise()
+}
+
+/// The words of the function's own error stay as they are.
+pub fn in_groups_function(mut failure: Failure, function: &str) -> ! {
+    if failure.is(ERRCODE_INSUFFICIENT_PRIVILEGE) {
+        failure.hint.get_or_insert_with(|| {
+            format!("The groups function {function} runs with the caller's rights. Grant what it needs, or make it SECURITY DEFINER.")
+        });
+    }
+    failure.raise()
 }
 
 /// Names the change, counted from 1, that an error is about. The words of an application's own
@@ -236,10 +248,7 @@ pub fn warn_of_publication(table: &str, column: &str) {
     );
 }
 
-pub fn warn_of_closing(tables: &[&str]) {
+pub fn warn_of_closing(tables: &[&str], reason: &str, hint: &str) {
     let names = Vec::from_iter(tables.iter().map(|table| format!("\"{table}\""))).join(", ");
-    warn(
-        format!("sync_push now refuses these tables: {names}"),
-        "They have groups, or a groups function may read them. Unless that has a BEGIN ATOMIC body, it may read any table of its feed.",
-    );
+    warn(format!("sync_push now refuses {names}, because {reason}"), hint);
 }

@@ -79,7 +79,8 @@ fn lacks_access_set_up(table: &Table) -> bool {
     if !rights::may_read(table) {
         return rights::missing_column(table).is_some();
     }
-    row_security::is_subject_to_policies(table.oid()) && !is_set_up()
+    table.functions.iter().flatten().any(|function| !function.sql.may_be_called())
+        || row_security::is_subject_to_policies(table.oid()) && !is_set_up()
 }
 
 fn check_table(report: &mut Report, table: &Table) {

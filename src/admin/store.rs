@@ -1,6 +1,7 @@
 //! Changing a table's configuration. The procedures run with their caller's rights, and come here
 //! for the one step that needs more.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use pg::{
@@ -8,9 +9,9 @@ use pg::{
 };
 
 use crate::caller::rights;
-use crate::error;
+use crate::error::{self, Fault};
 use crate::history::resets::{self, Event};
-use crate::model::{Config, Deciders, Entry, Layout, Name, Registry, Roles, stored};
+use crate::model::{ClosedTables, Config, Entry, Layout, Name, Registry, Roles, stored};
 
 const MOST_TABLES_IN_A_FEED: usize = 1000;
 
@@ -56,7 +57,7 @@ pub fn save(call: &Call) -> Reply<'_> {
     let new = Entry::new(relation.oid(), name, config);
     require_acceptable(&registry, &relation, old_config, &new);
     let layout = Layout::required(&relation, &new);
-    let were_closed = closed_tables();
+    let were_closed = ClosedTables::current();
     write(&registry, &new);
     warn_of_closings(&were_closed);
     warn_of_publications(&registry, &new, &layout);
@@ -67,23 +68,18 @@ pub fn save(call: &Call) -> Reply<'_> {
     Reply::NULL
 }
 
-/// The tables that take no push because of groups.
-fn closed_tables() -> Vec<Rc<Entry>> {
-    let (deciders, mut entries) = (Deciders::current(), Registry::current().entries());
-    entries.retain(|entry| {
-        let audience = &entry.config.tracking.audience;
-        let is_decider = !audience.is_everyone() && deciders.reader_of(entry.oid).is_some();
-        entry.config.ready && (audience.has_groups() || is_decider)
-    });
-    entries
-}
-
-fn warn_of_closings(were_closed: &[Rc<Entry>]) {
-    let mut closed = closed_tables();
-    closed.retain(|entry| were_closed.iter().all(|earlier| earlier.oid != entry.oid));
-    if !closed.is_empty() {
-        error::warn_of_closing(&Vec::from_iter(closed.iter().map(|entry| entry.label.as_str())));
+/// One warning for each reason.
+fn warn_of_closings(earlier: &ClosedTables) {
+    let (closed, entries) = (ClosedTables::current(), Registry::current().entries());
+    let mut by_reason = BTreeMap::<_, Vec<&str>>::new();
+    for entry in entries.iter().filter(|entry| earlier.reason_for(entry.oid).is_none()) {
+        if let Some(Fault { problem, hint }) = closed.reason_for(entry.oid) {
+            by_reason.entry((problem, hint)).or_default().push(&entry.label);
+        }
     }
+    by_reason
+        .iter()
+        .for_each(|((reason, hint), tables)| error::warn_of_closing(tables, reason, hint));
 }
 
 /// Names the columns that the table's last options kept private, or those of the table whose name it took.

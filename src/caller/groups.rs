@@ -51,13 +51,15 @@ impl<'a> Groups<'a> {
         (self.ty, self.collation) == (column.ty.without_domain(), column.collation)
     }
 
-    /// The same groups as the column has them, less the numbers that are too large for it.
+    /// The same groups as the column has them, less those that are too large for it.
     pub fn converted(&self, memory: Memory<'a>, to: &Column) -> Self {
         let as_in_column = |(&id, &value): (&GroupId, &Value<'a>)| {
             session::check_interrupts();
+            let by_text =
+                || convert(memory, self.ty.unpadded(&literal::print(value)), to.ty, "group");
             let converted = match to.ty.is_integer() {
                 true => Value::integer(value.as_int(), to.ty),
-                false => convert(memory, &literal::print(value), to.ty, "group"),
+                false => value.relabelled(to.ty).or_else(by_text),
             };
             Some((id, converted?))
         };

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use pg::{Column, Kind, Snapshot, Value, Watch, catalog, heap, literal, names};
+use pg::{Column, Kind, Scratch, Snapshot, Value, Watch, catalog, heap, literal, names};
 use rustc_hash::FxHashSet;
 use siphasher::sip::SipHasher13;
 use syncfeed_cursor::{GroupId, Present};
@@ -17,7 +17,7 @@ use super::{Groups, User, convert};
 use crate::error;
 use crate::model::{GroupsFunction, Registry};
 
-const MOST_GROUPS: usize = 100_000;
+pub const MOST_GROUPS: usize = 100_000;
 
 /// For the label of a function, the only groups of it that a request wants.
 type Narrowing<'r> = [(Cow<'r, str>, Vec<Cow<'r, str>>)];
@@ -88,7 +88,7 @@ impl<'a> UserGroups<'a> {
         &self.as_returned
     }
 
-    pub fn present(&self) -> impl Iterator<Item = Present<'_>> {
+    pub fn present(&self) -> impl Iterator<Item = Present<'_>> + Clone {
         self.as_returned.iter().map(|groups| (groups.function_id(), groups.ids.as_slice()))
     }
 
@@ -129,7 +129,7 @@ impl<'a> Question<'_, 'a> {
         let Some(argument) = self.user.as_type(sql.argument) else { return Vec::new() };
         let (wanted, hasher) = (self.wanted(), keyed_hasher());
         let (mut groups, mut known) = (Vec::new(), FxHashSet::default());
-        let take = |value: Value| {
+        let mut keep = |value: Value| {
             let id = id_of(value, &hasher);
             let is_wanted = wanted.as_ref().is_none_or(|it| it.places_of(value).next().is_some());
             if is_wanted && heap::insert(&mut known, id) {
@@ -137,8 +137,14 @@ impl<'a> Question<'_, 'a> {
             }
             groups.len() <= self.room
         };
+        // Reading a citext allocates, and no limit stops a function that repeats itself.
+        let (mut scratch, may_allocate) = (Scratch::new(memory), sql.result.is_string());
+        let take =
+            |value: Value| if may_allocate { scratch.run(|_| keep(value)) } else { keep(value) };
         IS_ASKING.set(true);
-        pg::finally(|| sql.call(argument, snapshot, take), || IS_ASKING.set(false));
+        let outcome = pg::catch(|| sql.call(argument, snapshot, take));
+        IS_ASKING.set(false);
+        outcome.unwrap_or_else(|failure| error::in_groups_function(failure, &self.function.label));
         if groups.len() > self.room {
             error::too_many_groups(&self.function.label, MOST_GROUPS);
         }
@@ -148,9 +154,10 @@ impl<'a> Question<'_, 'a> {
     /// `None` if the request wants them all.
     fn wanted(&self) -> Option<Groups<'a>> {
         let (_, texts) = self.narrowing.iter().find(|(label, _)| *label == self.function.label)?;
+        let what = format!("group of {}", self.function.label);
         let read = |text: &Cow<str>| {
             pg::session::check_interrupts();
-            Some((0, convert(self.user.memory, text, self.function.sql.result, "group")?))
+            Some((0, convert(self.user.memory, text, self.function.sql.result, &what)?))
         };
         Some(Groups::new(Rc::clone(self.function), heap::collect(texts.iter().filter_map(read))))
     }

@@ -8,6 +8,6 @@ mod scope;
 mod user;
 
 pub use groups::Groups;
-pub use membership::{Moment, UserGroups};
+pub use membership::{MOST_GROUPS, Moment, UserGroups};
 pub use scope::{Owners, Scope};
 pub use user::{Owner, User, convert, find_function};

@@ -11,8 +11,12 @@ use pg::{
 use crate::error;
 use crate::model::{Layout, Name, Registry, Table};
 
-/// Converts an argument to a column's type. `None` for an integer that only a wider column can hold.
+/// Converts an argument to a column's type. `None` for an integer that only a wider column can hold,
+/// and for a text that the type would cut, and so take for another.
 pub fn convert<'m>(memory: Memory<'m>, text: &str, ty: Type, argument: &str) -> Option<Value<'m>> {
+    if ty.would_cut(text) {
+        return None;
+    }
     let read_as = if ty.is_integer() { Type::INT8 } else { ty.without_domain() };
     let value = catch(|| literal::parse(memory, text, read_as, -1)).unwrap_or_else(|cause| {
         error::unconvertible(cause, argument, &names::of_type(read_as, -1))
@@ -59,7 +63,7 @@ impl<'a> User<'a> {
         Self::new(call.memory(), call.required(0, "user_id"))
     }
 
-    /// `None` for an integer that is too large for the type.
+    /// `None` if it is too large for the type.
     pub fn as_type(&self, ty: Type) -> Option<Value<'a>> {
         convert(self.memory, &self.text, ty, "user_id")
     }

@@ -142,13 +142,16 @@ impl Memberships {
     }
 
     /// Fixes the groups of a new round. Returns whether they are others than the client had.
-    pub fn start_round<'a>(&mut self, present: impl IntoIterator<Item = Present<'a>>) -> bool {
+    pub fn start_round<'a>(
+        &mut self,
+        present: impl IntoIterator<Item = Present<'a>> + Clone,
+    ) -> bool {
         self.update(present, Membership::start_round);
         self.0.iter().any(|membership| membership.retains || !membership.new.is_empty())
     }
 
     /// For a round that an earlier page left unfinished. A group that has been lost leaves it for good.
-    pub fn resume_round<'a>(&mut self, present: impl IntoIterator<Item = Present<'a>>) {
+    pub fn resume_round<'a>(&mut self, present: impl IntoIterator<Item = Present<'a>> + Clone) {
         self.update(present, |membership, groups| {
             membership.has_shrunk |= membership.keep_only(groups);
         });
@@ -158,16 +161,19 @@ impl Memberships {
         self.0.iter_mut().for_each(Membership::finish_round);
     }
 
-    /// A function that is not present is forgotten, as the cursor forgets the tables that name it.
+    /// A function that is not present is forgotten, as the cursor forgets the tables that name it. If an
+    /// unknown one comes at the same time, it may have been made in its place, and so lost its groups.
     fn update<'a>(
         &mut self,
-        present: impl IntoIterator<Item = Present<'a>>,
+        present: impl IntoIterator<Item = Present<'a>> + Clone,
         change: impl Fn(&mut Membership, &[GroupId]),
     ) {
         let mut earlier = std::mem::take(&mut self.0);
+        let is_gone = |had: &Membership| present.clone().into_iter().all(|it| it.0 != had.function);
+        let has_shrunk = earlier.iter().any(is_gone);
         for (function, groups) in present {
             let place = earlier.iter().position(|membership| membership.function == function);
-            let blank = || Membership { function, ..Membership::default() };
+            let blank = || Membership { function, has_shrunk, ..Membership::default() };
             let mut membership = place.map_or_else(blank, |place| earlier.swap_remove(place));
             change(&mut membership, groups);
             self.0.push(membership);

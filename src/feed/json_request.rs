@@ -1,11 +1,13 @@
 //! The request of `sync_fetch`. It may come straight from a device, so all of it is checked.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use pg::{Oid, heap};
 use serde_json::value::RawValue;
 
 use super::request::{Request, page_size};
+use crate::caller::MOST_GROUPS;
 use crate::error::{self, clip};
 use crate::json;
 use crate::model::{Entry, Registry};
@@ -47,7 +49,12 @@ fn string<'r>(value: &'r RawValue, what: &str) -> Cow<'r, str> {
 }
 
 fn items<'r>(value: &'r RawValue, what: &str) -> Vec<&'r RawValue> {
-    json::items(value.get()).unwrap_or_else(|| wrong_form(what, "an array"))
+    let check = |count| {
+        if count > MOST_GROUPS {
+            error::list_too_long(MOST_GROUPS);
+        }
+    };
+    json::counted_items(value.get(), check).unwrap_or_else(|| wrong_form(what, "an array"))
 }
 
 /// Some languages write every number with a fraction.
@@ -74,25 +81,34 @@ fn tables(names: &RawValue, feed: &str) -> Vec<Oid> {
         pg::session::check_interrupts();
         let name = string(name, "each of \"tables\"");
         let entry = members(&registry, feed).find(|entry| entry.label == name);
-        entry.map_or_else(|| unknown("table", &name, feed), |entry| entry.oid)
+        let hint = "Spell it as the feed does: in its own letter case, with no quotes, and with its schema unless that is public.";
+        entry.map_or_else(|| unknown("table", &name, feed, hint), |entry| entry.oid)
     };
     heap::collect(names.into_iter().map(find))
 }
 
 fn groups<'r>(object: &'r RawValue, feed: &str) -> Vec<(Cow<'r, str>, Vec<Cow<'r, str>>)> {
-    let (registry, lists) = (Registry::current(), json::object(object));
+    let lists = json::object(object).unwrap_or_else(|| wrong_form("\"groups\"", "an object"));
+    let registry = Registry::current();
+    let functions = members(&registry, feed).flat_map(|it| it.config.tracking.audience.functions());
+    let known = BTreeSet::from_iter(functions.map(ToString::to_string));
     let read = |(function, list): (Cow<'r, str>, &'r RawValue)| {
-        let tables = members(&registry, feed);
-        let mut known = tables.flat_map(|entry| entry.config.tracking.audience.functions());
-        if !known.any(|known| known.to_string() == function) {
-            unknown("groups function", &function, feed);
+        if !known.contains(&*function) {
+            let hint =
+                format!("Its groups functions are: {}.", Vec::from_iter(known.clone()).join(", "));
+            unknown(
+                "groups function",
+                &function,
+                feed,
+                if known.is_empty() { "It has none." } else { &hint },
+            );
         }
         let what = format!("the groups of \"{function}\"");
         let id =
             |id: &'r RawValue| group(id).unwrap_or_else(|| wrong_form(&what, "strings or numbers"));
         (function, heap::collect(items(list, &what).into_iter().map(id)))
     };
-    lists.unwrap_or_else(|| wrong_form("\"groups\"", "an object")).into_iter().map(read).collect()
+    lists.into_iter().map(read).collect()
 }
 
 /// The text of a string or a number, which the function's own type then reads.
@@ -109,9 +125,6 @@ fn members<'r>(registry: &'r Registry, feed: &str) -> impl Iterator<Item = &'r E
     registry.feed(feed).iter().map(|entry| &**entry)
 }
 
-fn unknown(kind: &str, name: &str, feed: &str) -> ! {
-    error::bad_request(
-        &format!("feed \"{}\" has no {kind} \"{}\"", clip(feed), clip(name)),
-        "Spell it as the feed spells tables: in its own letter case, with no quotes, and with its schema unless that is public.",
-    )
+fn unknown(kind: &str, name: &str, feed: &str, hint: &str) -> ! {
+    error::bad_request(&format!("feed \"{}\" has no {kind} \"{}\"", clip(feed), clip(name)), hint)
 }

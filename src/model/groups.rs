@@ -45,7 +45,7 @@ impl GroupsFunction {
     /// The function for this owner column, if it is still fit for that.
     pub fn find(name: &GroupsName, column: &Column) -> Result<Self, Fault> {
         let fault = |problem: &str| {
-            let hint = "Put the function back as it was, or name another in CALL sync_track() or sync_share().";
+            let hint = "Put the function or the column back as it was, or name another function in CALL sync_track() or sync_share().";
             Fault::new(format!("its groups function {name} {problem}"), hint)
         };
         let mut candidates = name.candidates();

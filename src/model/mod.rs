@@ -1,8 +1,8 @@
 //! What a tracked table is: its configuration, its columns and their roles, and the cache of these.
 
 mod audience;
+mod closed;
 mod config;
-mod deciders;
 mod groups;
 mod layout;
 mod leaf;
@@ -15,8 +15,8 @@ pub mod stored;
 mod table;
 
 pub use audience::{Audience, GroupsName, OwnerColumn};
+pub use closed::ClosedTables;
 pub use config::{Config, Rule, Ties, Unread};
-pub use deciders::Deciders;
 pub use groups::GroupsFunction;
 pub use layout::Layout;
 pub use leaf::{Leaf, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, fires_after_stamp};

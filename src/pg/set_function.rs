@@ -65,11 +65,15 @@ impl SetFunction {
         (names::of_schema(self.schema), self.name.clone())
     }
 
+    pub fn may_be_called(&self) -> bool {
+        access::may_execute(self.oid) && access::may_use_schema(self.schema)
+    }
+
     /// Calls it with the caller's rights, and offers `take` each value that is not NULL, until that
     /// returns false. Settings that the function changes are put back.
     pub fn call(&self, argument: Value, at: &Snapshot, mut take: impl FnMut(Value) -> bool) {
-        // A kept plan has the function's body in place of its call, and would check neither.
-        if !access::may_execute(self.oid) || !access::may_use_schema(self.schema) {
+        // A kept plan has the function's body in place of its call, and would check no right.
+        if !self.may_be_called() {
             error::may_not_call(&self.name);
         }
         let plan = self.plans.get(b"", || Plan::new(&self.sql(), [self.argument]));

@@ -108,6 +108,24 @@ impl Type {
         category as u8 == pg_sys::TYPCATEGORY_STRING
     }
 
+    /// Whether reading a text as this type, or casting it to this domain, would leave off its end.
+    pub fn would_cut(self, text: &str) -> bool {
+        let bound = || usize::try_from(self.base_typmod(-1) - pg_sys::VARHDRSZ as i32);
+        match self.base {
+            pg_sys::NAMEOID => text.len() >= pg_sys::NAMEDATALEN as usize,
+            pg_sys::VARCHAROID => bound().is_ok_and(|bound| text.chars().count() > bound),
+            pg_sys::BPCHAROID => {
+                bound().is_ok_and(|bound| self.unpadded(text).chars().count() > bound)
+            }
+            _ => false,
+        }
+    }
+
+    /// The text of one of its values, less the blanks that `char(n)` adds.
+    pub fn unpadded(self, text: &str) -> &str {
+        if self.base == pg_sys::BPCHAROID { text.trim_end_matches(' ') } else { text }
+    }
+
     /// What its values are compared with, where no column says otherwise.
     pub fn collation(self) -> Oid {
         // SAFETY: a catalog look-up.

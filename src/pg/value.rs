@@ -87,6 +87,12 @@ impl<'a> Value<'a> {
         memory.enter(|| unsafe { Value::new(datumCopy(datum, ty.by_value, ty.length.into()), ty) })
     }
 
+    /// The same bytes as a text or a varchar. `None` unless both types are one of these.
+    pub fn relabelled(self, ty: Type) -> Option<Self> {
+        let is_plain = |ty: Type| matches!(ty.base, pg_sys::TEXTOID | pg_sys::VARCHAROID);
+        (is_plain(self.ty) && is_plain(ty)).then_some(Self { ty: ty.without_domain(), ..self })
+    }
+
     pub fn ty(self) -> Type {
         self.ty
     }

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use crate::caller::{Owner, User, rights};
 use crate::error;
-use crate::model::{Deciders, Layout, Leaf, Registry, Table};
+use crate::model::{ClosedTables, Layout, Leaf, Registry, Table};
 
 pub struct Destination<'a> {
     pub table: Rc<Table>,
@@ -70,9 +70,7 @@ impl<'a> Destination<'a> {
 fn require_open(table: &Table) {
     if table.layout.audience.is_everyone() {
         error::read_only_table(table.name());
-    } else if table.layout.audience.has_groups() {
-        error::shared_table_is_closed(table.name());
-    } else if let Some(function) = Deciders::current().reader_of(table.oid()) {
-        error::decider_is_closed(table.name(), &function.to_string());
+    } else if let Some(reason) = ClosedTables::current().reason_for(table.oid()) {
+        error::closed_table(table.name(), &reason.problem, &reason.hint);
     }
 }

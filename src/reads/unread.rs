@@ -33,7 +33,8 @@ impl<'t, 'a> Messages<'t, 'a> {
         }
         let under_policies = user.authorize(&table);
         let owner = unread.owner_in(&table.entry.config.tracking.audience);
-        let owner = owner.unwrap_or_else(|| error::no_messages(threads.table.name()));
+        let owner =
+            owner.unwrap_or_else(|| error::no_owner_of_messages(table.name(), &unread.peer));
         let columns = MessageColumns::new(&table.layout, unread, owner);
         let columns = columns.unwrap_or_else(|fault| fault.raise(table.name()));
         let [as_owner, sender] =

@@ -18,9 +18,11 @@ fn with_policy(db: &mut Session, policy: &str) {
 fn the_function_runs_with_the_callers_rights_whoever_planned_it() {
     let (_cluster, mut db, _) = chat();
     db.run("CREATE ROLE app; GRANT SELECT ON messages TO app; SET ROLE app");
-    assert!(db.error("SELECT sync_pull('ann')").message().contains("table members"));
+    let error = db.refuses("SELECT sync_pull('ann')", "42501");
+    assert!(error.message().contains("members") && error.hint().unwrap().contains("my_channels"));
     db.run("RESET ROLE; GRANT SELECT ON members TO app; REVOKE ALL ON FUNCTION my_channels FROM PUBLIC; SELECT sync_pull('ann'); SET ROLE app");
     assert!(db.refuses("SELECT sync_pull('ann')", "42501").message().contains("my_channels"));
+    assert_eq!(db.one("SELECT state FROM sync_tables"), "broken");
 
     db.run(
         "RESET ROLE; GRANT EXECUTE ON FUNCTION my_channels TO app;
@@ -70,4 +72,22 @@ fn a_row_of_her_own_that_a_policy_shows_only_to_members_comes_when_she_joins() {
     let mut ann = synced("ann", &mut db);
     db.run(&format!("RESET ROLE; INSERT INTO members VALUES ('ann', 3); {AS_ANN}"));
     assert_eq!(ann.sync_ops(&mut db), ["upsert messages 31", "upsert messages 32"]);
+}
+
+#[test]
+fn an_id_that_a_type_would_cut_is_not_taken_for_the_shorter_one() {
+    let (_cluster, mut db) =
+        database(&["CREATE DOMAIN short AS varchar(5); CREATE DOMAIN padded AS char(5)"]);
+    for (ty, id) in
+        [("short", "élise".to_owned()), ("padded", "élise".into()), ("name", "a".repeat(63))]
+    {
+        db.run(&format!(
+            "CREATE FUNCTION rooms(who {ty}) RETURNS SETOF int STABLE BEGIN ATOMIC SELECT 1 WHERE who = '{id}'; END;
+             CREATE TABLE notes (id int PRIMARY KEY, room int, author {ty}); INSERT INTO notes VALUES (1, 1, NULL), (2, NULL, '{id}');
+             CALL sync_track('notes', 'room', groups => 'rooms'); CALL sync_share('notes', 'author')"
+        ));
+        assert_eq!(synced(&id, &mut db).mirror["notes"].len(), 2, "{ty}");
+        assert_eq!(synced(&format!("{id}2"), &mut db).mirror["notes"].len(), 0, "{ty}");
+        db.run("DROP TABLE notes; DROP FUNCTION rooms");
+    }
 }

@@ -123,3 +123,14 @@ fn a_reset_that_retain_depends_on_cannot_be_waived() {
         assert_eq!(ann.sync_ops(&mut db)[0], "reset messages", "{change}");
     }
 }
+
+#[test]
+fn a_function_that_is_made_in_the_place_of_another_takes_that_ones_groups_away() {
+    let (_cluster, mut db, mut ann) = chat();
+    db.run(
+        "CREATE DOMAIN id AS text; CREATE FUNCTION my_channels(who id) RETURNS SETOF bigint STABLE BEGIN ATOMIC SELECT 3; END;
+         DROP FUNCTION my_channels(text)",
+    );
+    ann.sync(&mut db);
+    ann.assert_mirrors(&mut db, "messages", "SELECT * FROM messages WHERE channel_id = 3");
+}

@@ -38,6 +38,18 @@ fn a_poll_of_the_most_groups_ends_in_one_call_within_its_memory_and_its_cursor_s
 }
 
 #[test]
+fn repeats_take_no_memory() {
+    let (_cluster, mut db) = database(&["
+        CREATE EXTENSION citext; CREATE TABLE posts (id int PRIMARY KEY, team citext);
+        CREATE FUNCTION teams(int) RETURNS SETOF citext IMMUTABLE BEGIN ATOMIC SELECT repeat('a', 100 + generate_series(1, $1) % 3); END;
+        CALL sync_track('posts', 'team', groups => 'teams'); SELECT sync_pull(1)"]);
+    let pid = db.pid();
+    let before = private_memory(pid);
+    let peak = peak_memory(pid, || assert_eq!(db.rows("SELECT FROM sync_groups(300000)").len(), 3));
+    assert!(peak - before < 8 << 20, "{} MB", (peak - before) >> 20);
+}
+
+#[test]
 fn the_limit_is_for_all_functions_together_after_narrowing() {
     let (_cluster, mut db) = counted("int", "n");
     assert!(db.refuses("SELECT sync_pull(100001)", "54000").message().contains("up_to"));

@@ -80,6 +80,7 @@ fn retain_spells_values_as_the_rows_do_or_gives_way_to_reset() {
         ("uuid", "uuid", &UUID.to_uppercase(), "", Some(json!(UUID))),
         ("code", "text", "a \"b\" é", "", Some(json!("a \"b\" é"))),
         ("text", "citext", "Hall", "", Some(json!("Hall"))),
+        ("text", "char(6)", "hall", "", Some(json!("hall"))),
         ("citext", "text", "Hall", "", None),
         ("char(8)", "text", "hall", "", None),
         ("name", "text", "hall", "", None),

@@ -54,7 +54,7 @@ fn tracking_with_groups_closes_the_table_and_those_that_its_function_reads_and_s
 
     db.run("ALTER TABLE notes ADD channel_id int");
     let warnings = db.warnings("CALL sync_share('notes', 'channel_id', 'my_channels')");
-    assert_eq!(warnings, ["sync_push now refuses these tables: \"notes\""]);
+    assert_eq!(warnings, ["sync_push now refuses \"notes\", because rows there go to groups"]);
     assert_eq!(closed_tables(&mut db), ["members", "notes"]);
     db.run("CALL sync_unshare('notes', 'channel_id'); CALL sync_untrack('messages')");
     assert_eq!(closed_tables(&mut db), NOTHING);
@@ -104,4 +104,34 @@ fn a_row_that_is_only_shared_with_a_user_is_not_hers_to_write() {
     db.run("ALTER TABLE notes ADD reader text; CALL sync_share('notes', 'reader'); INSERT INTO notes (id, user_id, reader) VALUES (1, 'ben', 'ann')");
     db.refuses(&push("notes", json!({"id": 1})), "42501");
     assert_eq!(db.one(&push("notes", json!({"id": 2}))), "applied");
+}
+
+#[test]
+fn a_table_whose_update_would_cascade_into_the_membership_is_closed_too() {
+    let (cluster, mut db) = with_owned_tables();
+    db.run(&format!("{TRACK}; TRUNCATE members; ALTER TABLE notes ADD code bigint UNIQUE; CREATE TABLE rooms (id bigint PRIMARY KEY)"));
+    for (table, key, closed) in [
+        ("members", "(channel_id) REFERENCES bans (id)", &["members"][..]),
+        ("members", "(channel_id) REFERENCES rooms (id)", &["members"]),
+        ("rooms", "(id) REFERENCES notes (code)", &["members", "notes"]),
+    ] {
+        cluster
+            .connect()
+            .run(&format!("ALTER TABLE {table} ADD FOREIGN KEY {key} ON UPDATE CASCADE"));
+        assert_eq!(closed_tables(&mut db), closed, "{key}");
+    }
+}
+
+#[test]
+fn the_hint_names_the_function_that_postgres_cannot_see_into() {
+    let (_cluster, mut db) = with_owned_tables();
+    db.run(&format!(
+        "{TRACK}; CREATE FUNCTION helper() RETURNS int STABLE LANGUAGE sql AS 'SELECT 1';
+         CREATE OR REPLACE FUNCTION my_channels(who text) RETURNS SETOF bigint STABLE BEGIN ATOMIC SELECT helper(); END"
+    ));
+    let error = db.refuses(&push("notes", json!({"id": 1})), "42501");
+    assert!(
+        error.message().contains("my_channels") && error.hint().unwrap().contains("helper"),
+        "{error}"
+    );
 }

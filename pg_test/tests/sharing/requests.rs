@@ -90,7 +90,7 @@ fn whatever_is_wrong_with_a_request_is_named() {
         (r#"{"groups": {"my_channels": 1}}"#, "22023", "my_channels"),
         (r#"{"groups": {"my_channels": null}}"#, "22023", "my_channels"),
         (r#"{"groups": {"my_channels": [[1]]}}"#, "22023", "my_channels"),
-        (r#"{"groups": {"my_channels": ["one"]}}"#, "22P02", "group"),
+        (r#"{"groups": {"my_channels": ["one"]}}"#, "22P02", "my_channels"),
         (r#"{"groups": {"my_channels": ["\u0000"]}}"#, "22P02", "group"),
     ] {
         let error = db.refuses(&format!("SELECT sync_fetch('ann', '{request}')"), sqlstate);
@@ -102,6 +102,8 @@ fn whatever_is_wrong_with_a_request_is_named() {
         "SELECT sync_fetch('ann', json_build_object('cursor', repeat('A', 9000000)))",
         "54000",
     );
+    let many = "json_build_object('my_channels', array_fill(1, '{100001}'))";
+    db.refuses(&format!("SELECT sync_fetch('ann', json_build_object('groups', {many}))"), "54000");
     let long =
         db.refuses("SELECT sync_fetch('ann', json_build_object(repeat('é', 9000), 1))", "22023");
     assert!(long.message().len() < 500);

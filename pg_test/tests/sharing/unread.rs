@@ -71,3 +71,10 @@ fn the_sender_is_checked_followed_and_shown() {
     db.run("CALL sync_untrack_reads('threads')");
     assert_eq!(db.one("SELECT to_regclass('messages_sync_unread_idx')"), "");
 }
+
+#[test]
+fn messages_that_no_longer_go_by_their_peer_are_named() {
+    let (_cluster, mut db) = threads();
+    db.run("CALL sync_track('messages', 'id', groups => 'my_channels')");
+    assert!(db.refuses(COUNTS, "55000").message().contains("channel_id"));
+}
