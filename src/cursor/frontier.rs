@@ -96,10 +96,13 @@ impl Seen {
 
     /// The lowest version that is not wholly seen.
     pub fn horizon(&self) -> Version {
-        Versions::all()
-            .without(&self.versions)
-            .spans()
-            .first()
-            .map_or(Version::MAX, |span| span.first)
+        let mut horizon = Version::MIN;
+        for span in self.versions.spans() {
+            if span.first > horizon {
+                break;
+            }
+            horizon = span.last.saturating_add(1);
+        }
+        horizon
     }
 }

@@ -28,8 +28,12 @@ pub struct Roster<'r> {
 
 impl<'r> Roster<'r> {
     pub fn new(source: &'r Source, memberships: &Memberships) -> Self {
-        let mut roster =
-            Self { source, owners: Vec::new(), has_lost_groups: false, has_shrunk: false };
+        let mut roster = Self {
+            source,
+            owners: Vec::with_capacity(source.scope.columns.len()),
+            has_lost_groups: false,
+            has_shrunk: false,
+        };
         for (column, owners) in source.scope.columns.iter().enumerate() {
             match owners {
                 Owners::Everyone | Owners::User(Some(_)) => {

@@ -41,6 +41,7 @@ impl Window {
         let row_versions = to.seen.versions.without(&from.seen.versions);
         let tombstone_versions = match round.since {
             Some(_) => to.seen.touched(),
+            None if to.seen.own.is_none() => row_versions.clone(),
             None => to.seen.touched().without(&from.seen.versions),
         };
         Self { from, to, since: round.since, row_versions, tombstone_versions }
