@@ -21,16 +21,18 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM format('%I.%I', groups ->> 'schema', groups ->> 'name') AS name
 $$;
 
--- {"owner", "groups"} for each owner column, as sync_track and sync_share take them.
-CREATE FUNCTION syncfeed.owner_arguments(tracking jsonb) RETURNS TABLE (place int, arguments jsonb)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups)) FROM syncfeed.owner_columns(tracking)
+-- The same function as requests know it.
+CREATE FUNCTION syncfeed.groups_label(groups jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat_ws('.', nullif(groups ->> 'schema', 'public'), groups ->> 'name')
 $$;
 
 -- The CALLs that would set a table up as it is, one on each line.
 CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
-    WITH owners AS (SELECT * FROM syncfeed.owner_arguments(config -> 'tracking')),
+    WITH owners (place, arguments) AS (
+        SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups))
+        FROM syncfeed.owner_columns(config -> 'tracking')),
     tracking (options) AS (
         SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{}') || jsonb_build_object(
             'everyone', config #> '{tracking,owner}' = 'null',
@@ -87,8 +89,9 @@ SELECT syncfeed.label(relid) AS table_name,
         WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
        work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
        syncfeed.definition(relid, config) AS definition,
-       (SELECT arguments ->> 'groups' FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place = 0) AS groups,
-       (SELECT jsonb_agg(arguments ORDER BY place) FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place > 0) AS shares
+       (SELECT syncfeed.groups_label(groups) FROM syncfeed.owner_columns(config -> 'tracking') WHERE place = 0) AS groups,
+       (SELECT jsonb_agg(jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_label(groups)) ORDER BY place)
+        FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()

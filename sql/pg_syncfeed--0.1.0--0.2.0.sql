@@ -1301,14 +1301,16 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM format('%I.%I', groups ->> 'schema', groups ->> 'name') AS name
 $$;
 
-CREATE FUNCTION syncfeed.owner_arguments(tracking jsonb) RETURNS TABLE (place int, arguments jsonb)
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups)) FROM syncfeed.owner_columns(tracking)
+CREATE FUNCTION syncfeed.groups_label(groups jsonb) RETURNS text
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT concat_ws('.', nullif(groups ->> 'schema', 'public'), groups ->> 'name')
 $$;
 
 CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
-    WITH owners AS (SELECT * FROM syncfeed.owner_arguments(config -> 'tracking')),
+    WITH owners (place, arguments) AS (
+        SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups))
+        FROM syncfeed.owner_columns(config -> 'tracking')),
     tracking (options) AS (
         SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{}') || jsonb_build_object(
             'everyone', config #> '{tracking,owner}' = 'null',
@@ -1452,8 +1454,9 @@ SELECT syncfeed.label(relid) AS table_name,
         WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
        work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
        syncfeed.definition(relid, config) AS definition,
-       (SELECT arguments ->> 'groups' FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place = 0) AS groups,
-       (SELECT jsonb_agg(arguments ORDER BY place) FROM syncfeed.owner_arguments(config -> 'tracking') WHERE place > 0) AS shares
+       (SELECT syncfeed.groups_label(groups) FROM syncfeed.owner_columns(config -> 'tracking') WHERE place = 0) AS groups,
+       (SELECT jsonb_agg(jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_label(groups)) ORDER BY place)
+        FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
@@ -1480,7 +1483,7 @@ GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.prun
     syncfeed.require_fillable, syncfeed.stay_in_stretch, syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep,
     syncfeed.announce_backfill, syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options,
     syncfeed.history_emptied, syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.groups_argument,
-    syncfeed.owner_arguments, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
+    syncfeed.groups_label, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
 
 -- They may also have granted the new tables. A routine that was made anew keeps its privileges, and a
 -- new one gets those of sync_pull for the same kind of user id.

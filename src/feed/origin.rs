@@ -14,9 +14,13 @@ use crate::model::Registry;
 /// Copying a cursor by hand adds white space, which is never part of one.
 pub fn decode(text: &str) -> Cursor {
     let text = text.trim();
-    // A character can stand for an open transaction, which a call keeps in several sets of versions.
-    heap::require_room(if text.len() <= MAX_LENGTH { text.len() * 128 } else { 0 });
-    Cursor::decode(text).unwrap_or_else(|reason| error::bad_cursor(reason))
+    // Each byte can be an id, in a list that grows by doubling and is then copied.
+    heap::require_room(if text.len() <= MAX_LENGTH { text.len() * 24 } else { 0 });
+    let cursor = Cursor::decode(text).unwrap_or_else(|reason| error::bad_cursor(reason));
+    // A call keeps an open transaction in several sets of versions.
+    let in_round = cursor.round.as_ref().map_or(0, |round| round.to.open().len());
+    heap::require_room((cursor.from.open().len() + in_round) * 170);
+    cursor
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]

@@ -1,7 +1,7 @@
 //! The owners whose rows a round sends from one table: the user, and the round's groups.
 
-use pg::{Row, Value, heap};
-use syncfeed_cursor::{Membership, Memberships, OwnerId, Standing, checksum};
+use pg::{Row, Value, heap, session};
+use syncfeed_cursor::{GroupId, Membership, Memberships, OwnerId, Standing, checksum};
 
 use super::view::Source;
 use crate::caller::Owners;
@@ -48,7 +48,8 @@ impl<'r> Roster<'r> {
         roster
     }
 
-    fn add_groups(&mut self, column: usize, membership: &Membership, present: &[u64]) {
+    fn add_groups(&mut self, column: usize, membership: &Membership, present: &[GroupId]) {
+        session::check_interrupts();
         self.has_lost_groups |= membership.retains();
         self.has_shrunk |= membership.has_shrunk();
         let all = membership.standings(present).enumerate();

@@ -133,7 +133,7 @@ fn the_definition_sets_the_table_up_again() {
     let before = db.one(config);
     assert_eq!(
         db.one("SELECT owner, groups, shares FROM sync_tables"),
-        r#"channel_id|public.my_channels|[{"owner": "sender", "groups": null}, {"owner": "body", "groups": "public.\"Teams\"(character varying)"}]"#
+        r#"channel_id|my_channels|[{"owner": "sender", "groups": null}, {"owner": "body", "groups": "Teams"}]"#
     );
     db.run(&format!("CALL sync_untrack('messages'); {definition}"));
     assert_eq!(db.one(config), before);
