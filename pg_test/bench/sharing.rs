@@ -33,10 +33,10 @@ pub fn run(bench: &mut Bench) {
     pages(bench);
     // The other parts' tombstones would be in the way of a small history.
     bench.db.run("TRUNCATE syncfeed.history");
-    polls(bench, "empty poll", true);
+    polls(bench, "empty poll");
     bench.db.run("DELETE FROM shared WHERE id > 1800000");
     bench.db.run("VACUUM shared");
-    polls(bench, "  with 200,000 older tombstones", false);
+    polls(bench, "empty poll, many tombstones");
     writes(bench);
     memory(bench);
 }
@@ -51,7 +51,7 @@ fn pages(bench: &mut Bench) {
     }
 }
 
-fn polls(bench: &mut Bench, work: &str, has_target: bool) {
+fn polls(bench: &mut Bench, work: &str) {
     let users = USERS.map(|groups| bench.reader(groups));
     let cursors = users.each_ref().map(|user| bench.cursor("shared", user, None));
     let since = bench.db.one("SELECT now()");
@@ -64,11 +64,7 @@ fn polls(bench: &mut Bench, work: &str, has_target: bool) {
         let ours = by_cursor("sync_changes_since", "shared", user, cursor);
         let [ours, baseline] =
             bench.race(60_000 / (groups + 30), [&ours, &by_timestamp(user, &since)]);
-        let work = format!("{work}, {groups} groups");
-        match has_target {
-            true => bench.target(&work, &ours, &baseline, 1.0),
-            false => Bench::report(&work, &ours, &baseline, ""),
-        }
+        bench.target(&format!("{work}, {groups} groups"), &ours, &baseline, 1.0);
     }
 }
 
