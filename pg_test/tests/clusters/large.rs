@@ -46,6 +46,25 @@ fn peak_growth(db: &mut Session, statement: &str) -> u64 {
     growth
 }
 
+/// The same for an UPDATE of a fresh table, which is held at its last row. Sampling can miss a peak,
+/// and that would make a measure for others too small.
+fn growth_up_to_last_row(cluster: &Cluster, update: &str) -> u64 {
+    let [mut db, mut holder] = [cluster.connect(), cluster.connect()];
+    db.run(&format!("BEGIN; {update} WHERE id = 1; ROLLBACK"));
+    holder.run("BEGIN; SELECT pg_advisory_xact_lock(1)");
+    let held = format!("{update} WHERE id < {} OR pg_advisory_xact_lock(1) IS NOT NULL", rows());
+    let pid = db.pid();
+    let before = private_memory(pid);
+    std::thread::scope(|scope| {
+        scope.spawn(|| db.run(&held));
+        holder.wait_until_blocked(pid);
+        let growth = private_memory(pid).saturating_sub(before);
+        holder.run("COMMIT");
+        println!("{update}: {} kB more at its last row", growth / 1024);
+        growth
+    })
+}
+
 #[track_caller]
 fn assert_every_row_arrives_as(op: &str, device: &mut Device, db: &mut Session) {
     let changes = device.sync(db);
@@ -63,7 +82,7 @@ fn stamping_takes_no_more_memory_than_any_update_trigger() {
         "CREATE TRIGGER control BEFORE UPDATE ON books
          FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger()",
     );
-    let control = peak_growth(&mut db, "UPDATE books SET title = 'not tracked'");
+    let control = growth_up_to_last_row(&cluster, "UPDATE books SET title = 'not tracked'");
     db.run("DROP TRIGGER control ON books");
 
     let mut device = track(&cluster);
