@@ -11,7 +11,7 @@ use super::page::{Op, Page};
 use super::roster::{Owner, Roster};
 use super::window::Part;
 use super::{place, upserts, visibility};
-use crate::caller::convert;
+use crate::caller::{Owners, convert};
 use crate::history::{Reader, Tombstone, Write};
 use crate::model::{Layout, Leaf};
 
@@ -72,8 +72,12 @@ impl Deletes<'_, '_> {
     /// `None` if the tombstone is of another owner, which has the same hash.
     fn key_of<'m>(&self, memory: Memory<'m>, tombstone: &Tombstone) -> Option<Vec<Value<'m>>> {
         if let Some(value) = self.roster.value_of(self.owner) {
-            let stored = convert(memory, &tombstone.owner()?, value.ty(), "owner")?;
-            self.roster.is(self.owner, stored).then_some(())?;
+            let (Part { view, source, .. }, stored) = (self.part, tombstone.owner()?);
+            let is_user = matches!(source.scope.columns[self.owner.column], Owners::User(_));
+            if !is_user || stored != view.user.text {
+                let stored = convert(memory, &stored, value.ty(), "owner")?;
+                self.roster.is(self.owner, stored).then_some(())?;
+            }
         }
         place::parse_key(memory, &tombstone.key()?, &self.part.source.table.layout)
     }
@@ -82,7 +86,10 @@ impl Deletes<'_, '_> {
     fn fate<'s>(&'s self, memory: Memory<'s>, key: &[Value<'s>], json: &[u8]) -> Fate<'s> {
         let Part { view, source, .. } = self.part;
         for leaf in &source.table.leaves {
-            visibility::lock_indexes(self.part, leaf);
+            // Only with several owners can a row have moved, and need the policies' verdict.
+            if self.roster.all().len() > 1 {
+                visibility::lock_indexes(self.part, leaf);
+            }
             let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, &view.snapshot, key));
             while let Some(row) = scan.next_row() {
                 if layout.is_deleted(&row) || *layout.key_json(&layout.key_of(&row)) != *json {
