@@ -10,7 +10,7 @@ use super::request::{Request, page_size};
 use crate::caller::MOST_GROUPS;
 use crate::error::{self, clip};
 use crate::json;
-use crate::model::{Entry, Registry};
+use crate::model::Registry;
 
 /// There is room for the longest cursor, and for the most groups as uuids.
 const MOST_BYTES: usize = 8 << 20;
@@ -80,7 +80,7 @@ fn tables(names: &RawValue, feed: &str) -> Vec<Oid> {
     let find = |name| {
         pg::session::check_interrupts();
         let name = string(name, "each of \"tables\"");
-        let entry = members(&registry, feed).find(|entry| entry.label == name);
+        let entry = registry.require_feed(feed).iter().find(|entry| entry.label == name);
         let hint = "Spell it as the feed does: in its own letter case, with no quotes, and with its schema unless that is public.";
         entry.map_or_else(|| unknown("table", &name, feed, hint), |entry| entry.oid)
     };
@@ -90,7 +90,8 @@ fn tables(names: &RawValue, feed: &str) -> Vec<Oid> {
 fn groups<'r>(object: &'r RawValue, feed: &str) -> Vec<(Cow<'r, str>, Vec<Cow<'r, str>>)> {
     let lists = json::object(object).unwrap_or_else(|| wrong_form("\"groups\"", "an object"));
     let registry = Registry::current();
-    let functions = members(&registry, feed).flat_map(|it| it.config.tracking.audience.functions());
+    let functions =
+        registry.require_feed(feed).iter().flat_map(|it| it.config.tracking.audience.functions());
     let known = BTreeSet::from_iter(functions.map(ToString::to_string));
     let read = |(function, list): (Cow<'r, str>, &'r RawValue)| {
         if !known.contains(&*function) {
@@ -116,13 +117,6 @@ fn group(id: &RawValue) -> Option<Cow<'_, str>> {
     let is_number = id.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
     let without_fraction = || id.get().strip_suffix(".0").unwrap_or(id.get()).into();
     is_number.then(without_fraction).or_else(|| json::string(id))
-}
-
-fn members<'r>(registry: &'r Registry, feed: &str) -> impl Iterator<Item = &'r Entry> + use<'r> {
-    if registry.feed(feed).is_empty() {
-        error::empty_feed(&clip(feed));
-    }
-    registry.feed(feed).iter().map(|entry| &**entry)
 }
 
 fn unknown(kind: &str, name: &str, feed: &str, hint: &str) -> ! {

@@ -41,7 +41,7 @@ impl<'r> Request<'r> {
         }
     }
 
-    /// Empty if there is none. Copying a cursor by hand adds white space, which is never part of one.
+    /// Empty if there is none.
     pub fn cursor(&self) -> &str {
         self.cursor.as_deref().unwrap_or_default().trim()
     }

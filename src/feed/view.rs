@@ -73,10 +73,7 @@ fn readable_tables(registry: &Registry, feed: &str, named: Option<&[Oid]>) -> Ve
         _ => named.map(|_| error::may_not_read(&entry.label)),
     };
     let Some(named) = named else {
-        if registry.feed(feed).is_empty() {
-            error::empty_feed(&error::clip(feed));
-        }
-        return registry.feed(feed).iter().filter_map(open).collect();
+        return registry.require_feed(feed).iter().filter_map(open).collect();
     };
     let members = named.iter().map(|&table| registry.member(table, feed));
     let mut by_name = BTreeMap::new();

@@ -174,6 +174,11 @@ impl Registry {
         self.feeds.get(name).map_or(&[], Vec::as_slice)
     }
 
+    /// The same, for a feed that must have tables.
+    pub fn require_feed(&self, name: &str) -> &[Rc<Entry>] {
+        self.feeds.get(name).unwrap_or_else(|| error::empty_feed(&error::clip(name)))
+    }
+
     /// The table's entry, if it is a ready member of the feed.
     pub fn member(&self, table: Oid, feed: &str) -> &Rc<Entry> {
         match self.entry(table).filter(|entry| entry.config.tracking.feed == feed) {
