@@ -62,9 +62,14 @@ errors! {
     // Requests
     bad_request(problem: &str, hint: &str): ERRCODE_INVALID_PARAMETER_VALUE, "{problem}", "{hint}";
     list_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        "an array in the request has more than {most} items", "Name fewer groups in it.";
+        "an array in the request has more than {most} items", "Name fewer groups or values in it.";
     request_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        "the request is longer than {most} bytes", "Name fewer groups in it.";
+        "the request is longer than {most} bytes", "Name fewer groups or values in it.";
+    filter_on_unpublished_column(table: &str, column: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "table \"{table}\" does not publish column \"{column}\", so a request cannot filter by it",
+        "Filter by a published column, or give the table a filter of its own in CALL sync_track().";
+    moving_time(value: &str): ERRCODE_INVALID_DATETIME_FORMAT,
+        "{value} is another time at each call", "Send a fixed time, such as \"2026-01-31T00:00:00Z\", and move it rarely.";
 
     // Tables and feeds
     unsyncable(table: &str, problem: &str, hint: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -200,6 +205,16 @@ pub fn in_groups_function(mut failure: Failure, function: &str) -> ! {
         failure.hint.get_or_insert_with(|| {
             format!("The groups function {function} runs with the caller's rights. Grant what it needs, or make it SECURITY DEFINER.")
         });
+    }
+    failure.raise()
+}
+
+pub fn in_request_filter(mut failure: Failure, table: &str, column: &str) -> ! {
+    if is_bad_value(&failure) {
+        let cause = clip(&failure.message);
+        failure.message =
+            format!("the filter on column \"{column}\" of table \"{table}\": {cause}");
+        failure.hint.get_or_insert_with(|| "Send values as the feed gives them.".to_owned());
     }
     failure.raise()
 }

@@ -7,8 +7,8 @@ use syncfeed_tests::repository;
 
 /// From the bottom up. A module may use those of earlier lines.
 const LAYERS: &[&[&str]] = &[
-    &["error.rs", "json.rs", "settings.rs"],
-    &["model"],
+    &["error.rs", "settings.rs"],
+    &["json", "model"],
     &["notify.rs"],
     &["history"],
     &["caller"],

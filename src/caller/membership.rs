@@ -127,7 +127,7 @@ impl<'a> Question<'_, 'a> {
     fn ask(&self, snapshot: &Snapshot) -> Vec<(GroupId, Value<'a>)> {
         let (sql, memory) = (&self.function.sql, self.user.memory);
         let Some(argument) = self.user.as_type(sql.argument) else { return Vec::new() };
-        let (wanted, hasher) = (self.wanted(), keyed_hasher());
+        let (wanted, hasher) = (self.wanted(), Registry::current().keyed_hasher());
         let (mut groups, mut known) = (Vec::new(), FxHashSet::default());
         let mut keep = |value: Value| {
             let id = id_of(value, &hasher);
@@ -161,12 +161,6 @@ impl<'a> Question<'_, 'a> {
         };
         Some(Groups::new(Rc::clone(self.function), heap::collect(texts.iter().filter_map(read))))
     }
-}
-
-/// With the database's secret for its key, nobody can name a group so that it is taken for another.
-fn keyed_hasher() -> SipHasher13 {
-    let registry = Registry::current();
-    SipHasher13::new_with_key(registry.secret.first_chunk().unwrap_or_else(|| error::no_secret()))
 }
 
 /// Postgres's own hash will not do: it folds a bigint into 32 bits.

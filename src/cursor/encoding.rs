@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 
-use crate::{Bookmark, Cursor, Memberships, RunId};
+use crate::{Bookmark, Cursor, Filters, Memberships, RunId};
 
 /// The newest. A cursor is written in the oldest format that can hold it.
 pub const FORMAT: u8 = 3;
@@ -43,10 +43,10 @@ pub fn unwrap(text: &str) -> Result<Vec<u8>, DecodeError> {
 }
 
 /// What later formats have in front of format 1's contents. Format 2 has only the run.
-type Front = (Option<RunId>, Bookmark, Memberships);
+type Front = (Option<RunId>, Bookmark, Memberships, Filters);
 
 fn take_front(format: u8, bytes: &[u8]) -> Result<(Front, &[u8]), DecodeError> {
-    let only_run = |run| (run, Bookmark::default(), Memberships::default());
+    let only_run = |run| (run, Bookmark::default(), Memberships::default(), Filters::default());
     let taken = match format {
         1 => Some((only_run(None), bytes)),
         2 => bytes.split_first_chunk().map(|(run, rest)| (only_run(Some(*run)), rest)),
@@ -61,7 +61,7 @@ impl Cursor {
         let is_shared =
             !self.memberships.all().is_empty() || self.bookmark() != Bookmark::default();
         match self.origin.run {
-            _ if is_shared => 3,
+            _ if is_shared || !self.filters.is_empty() => 3,
             Some(_) => 2,
             None => 1,
         }
@@ -76,7 +76,7 @@ impl Cursor {
         let mut bytes = Vec::with_capacity(128);
         bytes.push(self.format());
         if self.format() == 3 {
-            let front = (self.origin.run, self.bookmark(), &self.memberships);
+            let front = (self.origin.run, self.bookmark(), &self.memberships, &self.filters);
             bytes = postcard::to_extend(&front, bytes).ok()?;
         } else {
             bytes.extend(self.origin.run.iter().flatten());
@@ -88,12 +88,12 @@ impl Cursor {
     pub fn decode(text: &str) -> Result<Self, DecodeError> {
         let signed = unwrap(text)?;
         let (&format, rest) = signed.split_first().ok_or(DecodeError::Damaged)?;
-        let ((run, bookmark, memberships), contents) = take_front(format, rest)?;
+        let ((run, bookmark, memberships, filters), contents) = take_front(format, rest)?;
         let mut cursor = match postcard::take_from_bytes::<Self>(contents) {
             Ok((cursor, [])) if cursor.is_well_formed() => cursor,
             _ => return Err(DecodeError::Damaged),
         };
-        (cursor.origin.run, cursor.memberships) = (run, memberships);
+        (cursor.origin.run, cursor.memberships, cursor.filters) = (run, memberships, filters);
         cursor.round.iter_mut().for_each(|round| round.bookmark = bookmark);
         Ok(cursor)
     }

@@ -1,6 +1,7 @@
 //! Frontiers and groups, and the cursor that carries them to a device and back. No Postgres in here.
 
 mod encoding;
+mod filters;
 mod frontier;
 mod groups;
 #[cfg(test)]
@@ -10,6 +11,7 @@ mod versions;
 use serde::{Deserialize, Serialize};
 
 pub use encoding::{DecodeError, FORMAT, MAX_LENGTH, checksum, unwrap, wrap};
+pub use filters::{FilterId, Filters};
 pub use frontier::{Frontier, OwnWrites, Seen};
 pub use groups::{
     Bookmark, FunctionId, GroupId, Membership, Memberships, OwnerId, Present, Standing,
@@ -34,9 +36,24 @@ pub struct Cursor {
     pub covered: Vec<TableId>,
     /// `None` at rest.
     pub round: Option<Round>,
-    /// Format 3 has them in front.
+    /// Format 3 has these two in front.
     #[serde(skip)]
     pub memberships: Memberships,
+    #[serde(skip)]
+    pub filters: Filters,
+}
+
+impl Cursor {
+    /// What the client holds of a table says nothing of the rows that another filter passes. So the
+    /// cursor forgets such tables, and they are sent whole.
+    pub fn forget_tables_filtered_otherwise(&mut self, filters: &Filters) {
+        let is_alike = |table: &TableId| self.filters.agree_on(filters, *table);
+        self.covered.retain(is_alike);
+        if let Some(round) = &mut self.round {
+            round.finished.retain(is_alike);
+            round.position.take_if(|(table, _)| !is_alike(table));
+        }
+    }
 }
 
 /// Checksums of whom a cursor was made for. They catch mix-ups, and grant nothing.

@@ -64,7 +64,16 @@ impl Deletes<'_, '_> {
             Fate::Stays => return page.may_skip(),
             _ if !page.has_room() => return false,
             Fate::Gone => page.add(table, Op::Delete, |_, to| to.key.rewrite().extend(&*json)),
-            Fate::Moved(leaf, scan) => upserts::add(page, table, leaf, &scan),
+            Fate::Moved(leaf, scan) => {
+                let is_wanted = self.part.source.is_wanted(&mut page.scratch, &leaf.layout, &scan);
+                upserts::add(
+                    page,
+                    table,
+                    if is_wanted { Op::Upsert } else { Op::Delete },
+                    leaf,
+                    &scan,
+                );
+            }
         }
         true
     }

@@ -48,6 +48,7 @@ pub fn describe_cursor(call: &Call) -> Reply<'_> {
         "from": frontier(&cursor.from),
         "tables": names(&cursor.covered),
         "groups": groups.collect::<Json>(),
+        "filtered": cursor.filters.tables().map(|table| name(&table)).collect::<Json>(),
         "round": round,
     });
     call.reply(Value::json(call.memory(), description.to_string().as_bytes()))

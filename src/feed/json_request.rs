@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use pg::{Oid, heap};
 use serde_json::value::RawValue;
 
+use super::filter::{Condition, Operator};
 use super::request::{Request, page_size};
 use crate::caller::MOST_GROUPS;
 use crate::error::{self, clip};
@@ -19,10 +20,9 @@ pub fn parse<'r>(text: &'r str, feed: &str) -> Request<'r> {
     if text.len() > MOST_BYTES {
         error::request_too_long(MOST_BYTES);
     }
-    let members = serde_json::from_str(text).ok().and_then(json::object);
-    let members = members.unwrap_or_else(|| wrong_form("the request", "an object"));
+    let json = serde_json::from_str(text).unwrap_or(RawValue::NULL);
     let mut request = Request::default();
-    for (name, value) in members {
+    for (name, value) in members(json, "the request") {
         let given = Some(value).filter(|value| value.get() != "null");
         match &*name {
             "cursor" => request.cursor = given.map(|it| string(it, "\"cursor\"")),
@@ -30,9 +30,10 @@ pub fn parse<'r>(text: &'r str, feed: &str) -> Request<'r> {
             "tables" => request.tables = given.map(|it| tables(it, feed)),
             "ops" => request.takes_retain = given.is_some_and(has_retain),
             "groups" => request.groups = given.map(|it| groups(it, feed)).unwrap_or_default(),
+            "filter" => request.filters = given.map(|it| filters(it, feed)).unwrap_or_default(),
             other => error::bad_request(
                 &format!("the request has an unknown member \"{}\"", clip(other)),
-                "Its members are cursor, page_size, tables, ops and groups, in lower case.",
+                "Its members are cursor, page_size, tables, ops, groups and filter, in lower case.",
             ),
         }
     }
@@ -40,12 +41,16 @@ pub fn parse<'r>(text: &'r str, feed: &str) -> Request<'r> {
 }
 
 fn wrong_form(what: &str, form: &str) -> ! {
-    let example = r#"{"cursor": "...", "page_size": 1000, "tables": ["a"], "ops": ["retain"], "groups": {"f": [3]}}"#;
+    let example = r#"{"cursor": "...", "page_size": 1000, "tables": ["a"], "ops": ["retain"], "groups": {"f": [3]}, "filter": {"a": {"column": {"eq": 1}}}}"#;
     error::bad_request(&format!("{what} must be {form}"), &format!("Send any part of {example}."))
 }
 
 fn string<'r>(value: &'r RawValue, what: &str) -> Cow<'r, str> {
     json::string(value).unwrap_or_else(|| wrong_form(what, "a string"))
+}
+
+fn members<'r>(value: &'r RawValue, what: &str) -> json::Object<'r> {
+    json::object(value).unwrap_or_else(|| wrong_form(what, "an object"))
 }
 
 fn items<'r>(value: &'r RawValue, what: &str) -> Vec<&'r RawValue> {
@@ -77,18 +82,65 @@ fn tables(names: &RawValue, feed: &str) -> Vec<Oid> {
             "Name at least one table, or leave it out.",
         );
     }
-    let find = |name| {
-        pg::session::check_interrupts();
-        let name = string(name, "each of \"tables\"");
-        let entry = registry.require_feed(feed).iter().find(|entry| entry.label == name);
-        let hint = "Spell it as the feed does: in its own letter case, with no quotes, and with its schema unless that is public.";
-        entry.map_or_else(|| unknown("table", &name, feed, hint), |entry| entry.oid)
-    };
+    let find = |name| table(&registry, &string(name, "each of \"tables\""), feed);
     heap::collect(names.into_iter().map(find))
 }
 
+fn table(registry: &Registry, name: &str, feed: &str) -> Oid {
+    pg::session::check_interrupts();
+    let entry = registry.require_feed(feed).iter().find(|entry| entry.label == name);
+    let hint = "Spell it as the feed does: in its own letter case, with no quotes, and with its schema unless that is public.";
+    entry.map_or_else(|| unknown("table", name, feed, hint), |entry| entry.oid)
+}
+
+fn filters<'r>(object: &'r RawValue, feed: &str) -> Vec<(Oid, Vec<Condition<'r>>)> {
+    let registry = Registry::current();
+    let read = |(name, columns): (Cow<str>, &'r RawValue)| {
+        (table(&registry, &name, feed), conditions(columns, &name))
+    };
+    members(object, "\"filter\"").into_iter().map(read).collect()
+}
+
+/// In the order of their columns and operators, whatever order the client gave.
+fn conditions<'r>(columns: &'r RawValue, table: &str) -> Vec<Condition<'r>> {
+    let mut all = Vec::new();
+    for (column, tests) in members(columns, &format!("the filter of table \"{table}\"")) {
+        let what = format!("the filter on column \"{}\" of table \"{table}\"", clip(&column));
+        let tests = members(tests, &what);
+        if tests.is_empty() {
+            wrong_form(&what, "an object with at least one operator");
+        }
+        for (name, operand) in tests {
+            let (operator, operands) = test(&name, operand, &what);
+            heap::push(&mut all, Condition { column: column.clone(), operator, operands });
+        }
+    }
+    all
+}
+
+fn test<'r>(name: &str, operand: &'r RawValue, place: &str) -> (Operator, Vec<&'r RawValue>) {
+    let what = format!("\"{}\" in {place}", clip(name));
+    let operator = match (name, operand.get()) {
+        ("is_null", "true") => return (Operator::IsNull, Vec::new()),
+        ("is_null", "false") => return (Operator::IsNotNull, Vec::new()),
+        ("is_null", _) => wrong_form(&what, "true or false"),
+        ("in", _) => return (Operator::In, items(operand, &what)),
+        ("eq", _) => Operator::In,
+        ("neq", _) => Operator::Unequal,
+        ("lt", _) => Operator::Below,
+        ("lte", _) => Operator::AtMost,
+        ("gt", _) => Operator::Above,
+        ("gte", _) => Operator::AtLeast,
+        _ => error::bad_request(
+            &format!("{place} has an unknown operator \"{}\"", clip(name)),
+            "The operators are eq, neq, lt, lte, gt, gte, in and is_null, in lower case.",
+        ),
+    };
+    (operator, vec![operand])
+}
+
 fn groups<'r>(object: &'r RawValue, feed: &str) -> Vec<(Cow<'r, str>, Vec<Cow<'r, str>>)> {
-    let lists = json::object(object).unwrap_or_else(|| wrong_form("\"groups\"", "an object"));
+    let lists = members(object, "\"groups\"");
     let registry = Registry::current();
     let functions =
         registry.require_feed(feed).iter().flat_map(|it| it.config.tracking.audience.functions());

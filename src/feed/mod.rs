@@ -2,6 +2,7 @@
 
 mod deletes;
 mod describe;
+mod filter;
 mod headings;
 mod json_request;
 mod news;

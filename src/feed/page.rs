@@ -10,7 +10,7 @@ const MOST_SKIPPED: usize = 10_000;
 /// From this much wasted work on, an empty poll moves the cursor past it.
 const WORTH_PASSING: usize = 1000;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Op {
     Upsert,
     Delete,

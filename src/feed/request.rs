@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use pg::{Call, Oid, Value, heap};
 
+use super::filter::Condition;
 use crate::error;
 
 const MAX_PAGE_SIZE: i64 = 100_000;
@@ -16,6 +17,8 @@ pub struct Request<'r> {
     pub takes_retain: bool,
     /// For the label of a function, the only groups of it that are wanted.
     pub groups: Vec<(Cow<'r, str>, Vec<Cow<'r, str>>)>,
+    /// For a table, what its rows must be like to be wanted.
+    pub filters: Vec<(Oid, Vec<Condition<'r>>)>,
 }
 
 impl Default for Request<'_> {
@@ -26,6 +29,7 @@ impl Default for Request<'_> {
             tables: None,
             takes_retain: false,
             groups: Vec::new(),
+            filters: Vec::new(),
         }
     }
 }
@@ -39,6 +43,10 @@ impl<'r> Request<'r> {
             tables: named_tables(call, 3),
             ..Self::default()
         }
+    }
+
+    pub fn conditions_on(&self, table: Oid) -> &[Condition<'r>] {
+        self.filters.iter().find(|(named, _)| *named == table).map_or(&[], |(_, all)| all)
     }
 
     /// Empty if there is none.

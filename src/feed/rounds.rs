@@ -69,6 +69,7 @@ fn starting_point(view: &View, cursor: Option<Cursor>) -> Option<(Client, Option
         Standing::Ahead if cursor.round.is_some() => error::standby_behind(),
         Standing::Ahead => None,
         Standing::Honoured => {
+            cursor.forget_tables_filtered_otherwise(&view.filters());
             if let Some(round) = &mut cursor.round {
                 round.to = round.to.within(&view.frontier);
                 round.finished = view.among(&round.finished);

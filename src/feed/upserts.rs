@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use pg::json::write_object;
 use pg::{Column, Generated, Row, Scan, Test, time};
-use syncfeed_cursor::{OwnerId, RowPlace, Standing, Versions};
+use syncfeed_cursor::{OwnerId, RowPlace, Standing, Version, Versions};
 
 use super::page::{Op, Page};
 use super::place;
@@ -45,16 +45,18 @@ pub fn send(
     None
 }
 
-/// Adds the row that the scan is on.
-pub fn add(page: &mut Page, table: &Table, leaf: &Leaf, scan: &Scan) {
+/// Adds the row that the scan is on: all of it for an upsert, and its key for a delete.
+pub fn add(page: &mut Page, table: &Table, op: Op, leaf: &Leaf, scan: &Scan) {
     let (layout, row) = (&leaf.layout, scan.row());
-    page.add(table, Op::Upsert, |memory, change| {
+    page.add(table, op, |memory, change| {
         let value = |_, column: &Column| match column.generated {
-            Generated::Virtual => scan.compute(memory, column),
+            Generated::Virtual => scan.value(memory, column),
             _ => row.get(column),
         };
         write_object(change.key.rewrite(), &layout.key, layout.numbers, value);
-        write_object(change.data.rewrite(), &layout.published, layout.numbers, value);
+        if op == Op::Upsert {
+            write_object(change.data.rewrite(), &layout.published, layout.numbers, value);
+        }
     });
 }
 
@@ -128,17 +130,38 @@ impl<'r> Rows<'r, '_> {
             let row = scan.row();
             let is_allowed = !source.under_policies
                 || scout.get_or_insert_with(new_scout).passes(scan.address());
-            let is_due =
-                is_allowed && !self.is_known(owner, layout, &row) && !layout.is_deleted(&row);
-            if is_due && page.has_room() {
-                add(page, &source.table, leaf, scan);
-            } else if is_due || !page.may_skip() {
+            let is_news = is_allowed && !self.is_known(owner, layout, &row);
+            let op = is_news.then(|| self.op_for(owner, version, layout, scan, page)).flatten();
+            if let Some(op) = op.filter(|_| page.has_room()) {
+                add(page, &source.table, op, leaf, scan);
+            } else if op.is_some() || !page.may_skip() {
                 let key = place::key_of(view, &row, layout, source.under_policies);
                 return Some(RowPlace { partition: leaf.oid.to_u32(), version, key });
             }
         }
         page.dead_entries += walk.dead_entries;
         None
+    }
+
+    /// What the client is told of the row that the scan is on, if anything.
+    fn op_for(
+        &self,
+        owner: Owner,
+        version: Version,
+        layout: &Layout,
+        scan: &Scan,
+        page: &mut Page,
+    ) -> Option<Op> {
+        let Part { window, source, .. } = self.part;
+        if layout.is_deleted(&scan.row()) {
+            return None;
+        }
+        if source.is_wanted(&mut page.scratch, layout, scan) {
+            return Some(Op::Upsert);
+        }
+        // Nothing records whether the filter passed the row before this change.
+        let may_be_held = !self.full && self.roster.needs_tombstones(owner);
+        (may_be_held && window.row_versions.contains(version)).then_some(Op::Delete)
     }
 
     /// Whether the client has the row already: from an earlier owner column, or by its timestamp.

@@ -4,21 +4,25 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use pg::wal::{self, WalPosition};
-use pg::{Index, Lock, Oid, Privilege, Snapshot, Watch, access, catalog, session};
-use syncfeed_cursor::{Cursor, Frontier, Holder, Memberships, Round, Seen, TableId, checksum};
+use pg::{Index, Lock, Oid, Privilege, Scan, Scratch, Snapshot, Watch, access, catalog, session};
+use syncfeed_cursor::{
+    Cursor, Filters, Frontier, Holder, Memberships, Round, Seen, TableId, checksum,
+};
 
+use super::filter::RequestFilter;
 use super::origin;
 use super::request::Request;
 use crate::caller::{Moment, Scope, User, UserGroups, rights};
 use crate::error;
 use crate::history::{self, EVERYONE, Reader, Runs, Stream};
-use crate::model::{Entry, Leaf, Registry, Table};
+use crate::model::{Entry, Layout, Leaf, Registry, Table};
 
 /// A table, as one user reads it.
 pub struct Source<'a> {
     pub table: Rc<Table>,
     pub scope: Scope<'a>,
     pub under_policies: bool,
+    filter: Option<RequestFilter<'a>>,
     /// The resets of this user alone. In a first column of user ids, her tombstones are there too.
     pub own_resets: Stream,
 }
@@ -29,10 +33,17 @@ impl<'a> Source<'a> {
         under_policies: bool,
         user: &User<'a>,
         groups: &UserGroups<'a>,
+        request: &Request,
     ) -> Self {
         let scope = Scope::new(&table, user, groups);
         let own_resets = Stream { table: table.oid(), owner_hash: user.reset_hash(&table.layout) };
-        Self { table, scope, under_policies, own_resets }
+        let filter = RequestFilter::new(user.memory, &table, request.conditions_on(table.oid()));
+        Self { table, scope, under_policies, filter, own_resets }
+    }
+
+    /// Whether the request's filter, if it has one, passes the row that the scan is on.
+    pub fn is_wanted(&self, scratch: &mut Scratch, layout: &Layout, scan: &Scan) -> bool {
+        self.filter.as_ref().is_none_or(|it| scratch.run(|memory| it.passes(memory, layout, scan)))
     }
 
     pub fn id(&self) -> TableId {
@@ -113,8 +124,9 @@ impl<'a> View<'a> {
             let Some(groups) = UserGroups::ask(user, functions, &request.groups, &moment) else {
                 continue;
             };
-            let source =
-                |(table, under_policies)| Source::new(table, under_policies, user, &groups);
+            let source = |(table, under_policies)| {
+                Source::new(table, under_policies, user, &groups, request)
+            };
             return Self {
                 sources: tables.into_iter().zip(under_policies).map(source).collect(),
                 wal: wal::position(),
@@ -148,6 +160,10 @@ impl<'a> View<'a> {
         tables.iter().copied().filter(|table| read.contains(table)).collect()
     }
 
+    pub fn filters(&self) -> Filters {
+        self.sources.iter().filter_map(|it| Some((it.id(), it.filter.as_ref()?.id))).collect()
+    }
+
     fn holder(&self) -> Holder {
         let is_personal =
             |it: &&Source| it.scope.own().is_some() || it.table.layout.audience.has_groups();
@@ -178,8 +194,8 @@ impl<'a> View<'a> {
     ) -> String {
         self.wal.flush();
         let origin = origin::here(&self.registry, &self.runs, self.wal);
-        let mut cursor =
-            Cursor { holder: self.holder(), origin, from, covered, round, memberships };
+        let (holder, filters) = (self.holder(), self.filters());
+        let mut cursor = Cursor { holder, origin, from, covered, round, memberships, filters };
         cursor.covered.sort_unstable();
         cursor.round.iter_mut().for_each(|round| round.finished.sort_unstable());
         cursor.encode().unwrap_or_else(|| error::cursor_too_long())

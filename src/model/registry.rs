@@ -7,6 +7,7 @@ use pg::json::BigNumbers;
 use pg::{Cache, Lock, Mode, Oid, Relation, Row, Value, Watch};
 use pg::{access, catalog, literal, names, session, spi, wal};
 use rustc_hash::FxHashMap;
+use siphasher::sip::SipHasher13;
 
 use super::{Config, GroupsName, Name, PrivateTable, Roles, stored};
 use crate::error;
@@ -132,6 +133,11 @@ impl Registry {
         let database = i64::from(session::database().to_u32()) << 32;
         self.database_id = wal::system_identifier() as i64 ^ database ^ id;
         self.secret = secret;
+    }
+
+    /// With the database's secret for its key, nobody can spell one thing so that it is taken for another.
+    pub fn keyed_hasher(&self) -> SipHasher13 {
+        SipHasher13::new_with_key(self.secret.first_chunk().unwrap_or_else(|| error::no_secret()))
     }
 
     /// Ordered by name.

@@ -7,7 +7,7 @@ use pgrx::pg_sys::{
 };
 
 use crate::raw::unwinding;
-use crate::{Column, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
+use crate::{Column, Generated, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
 use crate::{error, function, session};
 
 /// A test on the index column at this position, counted from 0.
@@ -164,8 +164,11 @@ impl<'a> Scan<'a> {
         Address(unsafe { (*self.filled_slot()).tts_tid })
     }
 
-    /// A virtual column of the row that was last fetched. It is not stored, so it is computed.
-    pub fn compute<'m>(&self, memory: Memory<'m>, column: &Column) -> Option<Value<'m>> {
+    /// A column of the row that was last fetched. A virtual one is not stored, so it is computed.
+    pub fn value<'m>(&'m self, memory: Memory<'m>, column: &Column) -> Option<Value<'m>> {
+        if column.generated != Generated::Virtual {
+            return self.row().get(column);
+        }
         // SAFETY: the expression is over this table's row, and gives the column's type.
         unsafe {
             let expression = pg_sys::expression_planner(self.table.generation_of(column).cast());

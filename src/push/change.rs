@@ -6,9 +6,8 @@ use pg::{Column, Memory, Value, catch};
 use serde_json::value::RawValue;
 
 use super::destination::Destination;
-use super::values;
 use crate::error;
-use crate::json::{self, Object};
+use crate::json::{self, Object, values};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Op {

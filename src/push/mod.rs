@@ -6,7 +6,6 @@ mod change;
 mod destination;
 mod order;
 mod statement;
-mod values;
 mod write;
 
 use pg::{Call, Reply, TextBuffer, Value};

@@ -43,7 +43,7 @@ fn memberships(random: &mut Rng) -> Memberships {
 }
 
 fn cursor(random: &mut Rng) -> Cursor {
-    let tables = |random: &mut Rng| {
+    let tables = |random: &mut Rng| -> Vec<TableId> {
         [0, 1, 16_384, 16_390, u32::MAX].into_iter().filter(|_| random.bool()).collect()
     };
     let key = if random.bool() {
@@ -78,6 +78,7 @@ fn cursor(random: &mut Rng) -> Cursor {
         covered: tables(random),
         round: random.bool().then_some(round),
         memberships: memberships(random),
+        filters: tables(random).into_iter().skip(2).map(|table| (table, [7; 8])).collect(),
     }
 }
 

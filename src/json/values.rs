@@ -7,8 +7,8 @@ use pg::compose::{self, Array, Domain};
 use pg::{Buffer, Column, Kind, Memory, Type, Value, heap, literal, names, session};
 use serde_json::value::RawValue;
 
+use super::parts as json;
 use crate::error;
-use crate::json;
 
 /// Postgres's own limit.
 const MOST_DIMENSIONS: usize = 6;
@@ -23,6 +23,11 @@ pub fn from_json<'m>(memory: Memory<'m>, json: &RawValue, column: &Column) -> Op
         "null" => None,
         _ => reader.read(json),
     }
+}
+
+/// A value to compare a column with. It is neither rounded nor refused for the column's own limits.
+pub fn comparable<'m>(memory: Memory<'m>, json: &RawValue, column: &Column) -> Option<Value<'m>> {
+    Reader::new(memory, column.ty.without_domain(), -1).read(json)
 }
 
 fn is_json(ty: Type) -> bool {
