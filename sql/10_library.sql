@@ -12,6 +12,8 @@ CREATE FUNCTION syncfeed.can_commit() RETURNS boolean LANGUAGE c AS 'MODULE_PATH
 CREATE FUNCTION syncfeed.database_id() RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_database_id';
 CREATE FUNCTION syncfeed.record_run() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_record_run';
 CREATE FUNCTION syncfeed.is_refused(tbl oid) RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_is_refused';
+CREATE FUNCTION syncfeed.passes_filter(tbl oid, VARIADIC inputs "any") RETURNS boolean
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'syncfeed_passes_filter';
 
 -- Each of these raises unless the caller owns the table.
 CREATE FUNCTION syncfeed.config(tbl regclass) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_config';
@@ -30,6 +32,18 @@ CREATE FUNCTION syncfeed.backfill(
     OUT filled bigint, OUT next_block bigint, OUT first_skipped bigint, OUT last_skipped bigint,
     OUT block_count bigint, OUT file oid)
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_backfill';
+CREATE FUNCTION syncfeed.fill_owner(
+    leaf regclass, owner text, first_block bigint, end_block bigint, batch_size int, eighths int,
+    OUT filled bigint, OUT next_block bigint, OUT first_skipped bigint, OUT last_skipped bigint,
+    OUT block_count bigint, OUT file oid)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_fill_owner';
+CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text) RETURNS TABLE (key text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
+CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
+CREATE FUNCTION syncfeed.parse_filter(tbl regclass, filter text) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_parse_filter';
+CREATE FUNCTION syncfeed.try_filter(tbl regclass, filter text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_try_filter';
 
 CREATE FUNCTION syncfeed.release(tbl regclass) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_release';
 

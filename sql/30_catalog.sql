@@ -26,6 +26,13 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = tbl
 $$;
 
+-- The same as a configuration knows it.
+CREATE FUNCTION syncfeed.table_name(tbl oid) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_build_object('schema', nspname, 'name', relname)
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = tbl
+$$;
+
 CREATE FUNCTION syncfeed.names(list jsonb) RETURNS text[]
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(SELECT jsonb_array_elements_text(list)) WHERE jsonb_typeof(list) = 'array'
@@ -44,6 +51,14 @@ $$;
 CREATE FUNCTION syncfeed.column_type(tbl oid, column_name text) RETURNS regtype
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.base_type(atttypid) FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
+$$;
+
+-- By itself, or inside an expression.
+CREATE FUNCTION syncfeed.is_in_partition_key(tbl oid, column_name text) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM syncfeed.members(tbl) AS member JOIN pg_attribute ON attrelid = member.oid AND attname = column_name
+        JOIN pg_depend ON (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i'))
 $$;
 
 -- Since Postgres 18, a NOT NULL that is NOT VALID leaves the NULLs that were there.

@@ -9,7 +9,7 @@ LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
                ELSE '[]' END
 $$;
 
--- The reverse. Only a shared table stores a list, so that release 0.1.0 reads all others, and fails on it.
+-- The reverse, in the form that syncfeed.config gives and syncfeed.save takes: a list only for a shared table.
 CREATE FUNCTION syncfeed.with_owners(tracking jsonb, owners jsonb) RETURNS jsonb
 LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT tracking || jsonb_build_object(
@@ -41,6 +41,6 @@ $$;
 CREATE FUNCTION syncfeed.feed_kind(feed text, other_than oid) RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.user_kind(relid, syncfeed.owners(config -> 'tracking') -> 0) FROM syncfeed.tracked
-    WHERE config #>> '{tracking,feed}' = feed AND config #>> '{tracking,owner}' IS NOT NULL AND relid <> other_than
+    WHERE config #>> '{tracking,feed}' = feed AND syncfeed.first_owner(config -> 'tracking') IS NOT NULL AND relid <> other_than
     LIMIT 1
 $$;

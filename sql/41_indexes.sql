@@ -29,6 +29,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
           AND strpos(index.relname, format('_%s_idx', array_to_string(columns, '_'))) = 0
           AND CASE suffix WHEN 'sync_idx' THEN 'sync_version' = ANY (columns[:2])
                           WHEN 'sync_time_idx' THEN syncfeed.config(tbl) #>> '{time,stamp}' = columns[indnatts]
+                          WHEN 'sync_parent_idx' THEN indnatts = 1
                           ELSE indnatts IN (2, 3) END)
 $$;
 

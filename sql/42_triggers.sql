@@ -46,11 +46,13 @@ CREATE FUNCTION syncfeed.add_triggers(tbl regclass, notify boolean) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     members oid[] := ARRAY(SELECT oid FROM syncfeed.members(tbl));
+    -- Postgres keeps an event in memory for each row, so only those who need to hear of these do.
+    further_events text := 'INSERT OR UPDATE OR' WHERE notify OR EXISTS (SELECT FROM syncfeed.children(tbl));
 BEGIN
     PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_stamp BEFORE INSERT OR UPDATE ON %s
                                      FOR EACH ROW EXECUTE FUNCTION syncfeed.stamp()', tbl));
     PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_after AFTER %s DELETE ON %s
-                                     FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write()', CASE WHEN notify THEN 'INSERT OR UPDATE OR' END, tbl));
+                                     FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write()', further_events, tbl));
     PERFORM syncfeed.run_ddl(format('ALTER TABLE %s ENABLE ALWAYS TRIGGER zzz_syncfeed_stamp, ENABLE ALWAYS TRIGGER zzz_syncfeed_after', tbl));
     PERFORM syncfeed.add_truncate_trigger(member), syncfeed.make_triggers_fire_always(member) FROM unnest(members) AS member;
 END $$;

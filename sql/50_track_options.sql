@@ -169,7 +169,8 @@ END $$;
 
 CREATE FUNCTION syncfeed.tracking_options(
     tbl regclass, owner name, everyone boolean, feed text, columns name[], exclude name[], key name[],
-    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean, groups text, overloads oid[])
+    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean, groups text, overloads oid[],
+    filter jsonb, link jsonb)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     options jsonb := jsonb_build_object(
@@ -181,16 +182,18 @@ BEGIN
         PERFORM syncfeed.refuse('a feed''s name must have 1 to 200 bytes', 'Leave feed out to use "default".');
     END IF;
     options := syncfeed.with_owners(options, syncfeed.with_shares(tbl, syncfeed.require_audience(tbl, owner, everyone, groups, overloads, feed)));
-    PERFORM syncfeed.require_one_user_kind(tbl, options);
+    PERFORM syncfeed.require_parent_kept(tbl, column_name, link, 'sync_untrack()')
+    FROM unnest(ARRAY[syncfeed.first_owner(syncfeed.config(tbl) -> 'tracking'), syncfeed.first_owner(options)]) AS column_name;
+    PERFORM syncfeed.require_children_kept(tbl, options), syncfeed.require_one_user_kind(tbl, options);
     options := options || jsonb_build_object(
         'key', syncfeed.require_key(tbl, key),
         'columns', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns)),
         'exclude', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(exclude, '{}'))),
         'ignore', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(ignore, '{}'))),
-        'soft_delete', syncfeed.require_column(tbl, soft_delete, '{boolean,timestamptz,timestamp,date}'));
+        'soft_delete', syncfeed.require_column(tbl, soft_delete, '{boolean,timestamptz,timestamp,date,smallint,integer,bigint}'));
     IF options -> 'ignore' <> '[]' AND NOT skip_unchanged THEN
         PERFORM syncfeed.refuse('ignore has no effect without skip_unchanged', 'Also pass skip_unchanged => true.');
     END IF;
     PERFORM syncfeed.refuse_generated(tbl, ARRAY[options ->> 'soft_delete'], false);
-    RETURN options;
+    RETURN options || jsonb_strip_nulls(jsonb_build_object('filter', filter));
 END $$;

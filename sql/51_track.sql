@@ -84,7 +84,9 @@ END $$;
 
 CREATE FUNCTION syncfeed.has_other_options(tbl regclass, options jsonb) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.config(tbl) -> 'tracking' <> options
+    SELECT config -> 'tracking' <> options OR coalesce(config -> 'links', '[]') <> links
+        OR syncfeed.needless_parent_indexes(tbl, links) <> '{}'
+    FROM syncfeed.config(tbl) AS config, syncfeed.links_kept(tbl, options) AS links
 $$;
 
 CREATE FUNCTION syncfeed.change_options(tbl regclass, options jsonb) RETURNS void
@@ -92,9 +94,11 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     needed regclass[] := ARRAY(SELECT syncfeed.find_index(tbl, columns) FROM syncfeed.sync_indexes(tbl, options) AS columns);
     needless regclass[] := ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_idx')) EXCEPT SELECT unnest(needed));
+    links jsonb := syncfeed.links_kept(tbl, options);
 BEGIN
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
-    PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options));
+    PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options, 'links', links));
+    PERFORM syncfeed.drop_indexes(syncfeed.needless_parent_indexes(tbl, links));
     IF needless <> '{}' THEN
         PERFORM syncfeed.drop_indexes(needless);
         IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed[1]) THEN
@@ -103,9 +107,12 @@ BEGIN
     END IF;
 END $$;
 
--- Builds the indexes that the options need, and only then puts them in force.
-CREATE PROCEDURE syncfeed.apply_options(tbl regclass, options jsonb) LANGUAGE plpgsql AS $$
+-- Fills the copy of a link, builds the indexes that the options need, and only then puts them in force.
+CREATE PROCEDURE syncfeed.apply_options(tbl regclass, options jsonb, link jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    earlier_parents pg_catalog.regclass[] := syncfeed.parents_of(tbl);
 BEGIN
+    CALL syncfeed.follow_parent(tbl, link);
     CALL syncfeed.drop_invalid_indexes(tbl, 'sync_idx');
     FOR owner_column IN 1..8 LOOP
         EXIT WHEN syncfeed.missing_sync_index(tbl, options) IS NULL;
@@ -115,20 +122,41 @@ BEGIN
         CALL syncfeed.lock(tbl);
         PERFORM syncfeed.change_options(tbl, options);
     END IF;
+    CALL syncfeed.release_parents(earlier_parents);
+END $$;
+
+-- A filter that is new must work on the rows that are there.
+CREATE FUNCTION syncfeed.try_new_filter(tbl regclass, filter jsonb) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF filter IS DISTINCT FROM syncfeed.config(tbl) #> '{tracking,filter}' THEN
+        PERFORM syncfeed.try_filter(tbl, filter ->> 'text');
+    END IF;
 END $$;
 
 CREATE PROCEDURE @extschema@.sync_track(
     tbl regclass, owner name = NULL, everyone boolean = false, feed text = 'default', columns name[] = NULL,
     exclude name[] = NULL, key name[] = NULL, soft_delete name = NULL, skip_unchanged boolean = false,
-    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false, groups text = NULL)
+    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false, groups text = NULL,
+    filter text = NULL, parent name = NULL, parent_table regclass = NULL, parent_owner name = NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
+    link pg_catalog.jsonb;
+    parsed_filter pg_catalog.jsonb;
     options pg_catalog.jsonb;
 BEGIN
     CALL syncfeed.begin_work(tbl);
+    link := syncfeed.link_options(tbl, owner, groups, parent, parent_table, parent_owner);
+    CALL syncfeed.prepare_copy(tbl, link);
+    -- It is read here, under the caller's search_path.
+    IF filter IS NOT NULL THEN
+        parsed_filter := syncfeed.parse_filter(tbl, filter);
+    END IF;
     options := syncfeed.tracking_options(
         tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text,
-        groups, syncfeed.functions_called(groups));
+        groups, syncfeed.functions_called(groups), parsed_filter, link);
+    CALL syncfeed.commit_if_online();
+    PERFORM syncfeed.try_new_filter(tbl, parsed_filter);
     IF NOT syncfeed.has_traces(tbl) THEN
         PERFORM syncfeed.require_version_column_free(tbl, options), syncfeed.require_subscribable(tbl);
     END IF;
@@ -137,7 +165,7 @@ BEGIN
         PERFORM syncfeed.start_stamping(tbl, options);
         CALL syncfeed.commit_if_online();
     END IF;
-    CALL syncfeed.apply_options(tbl, options);
+    CALL syncfeed.apply_options(tbl, options, link);
     PERFORM syncfeed.save(tbl, '{"ready": true}');
     CALL syncfeed.end_work(tbl);
 END $$;
@@ -155,7 +183,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     was_adopted boolean := coalesce(syncfeed.config(tbl) ? 'version_adopted', false);
 BEGIN
-    PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx'));
+    PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx')
+                                  || syncfeed.our_indexes(tbl, 'sync_parent_idx'));
     PERFORM syncfeed.forget(tbl);
     PERFORM syncfeed.drop_trigger(tbl, 'zzz_syncfeed_stamp'), syncfeed.drop_trigger(tbl, 'zzz_syncfeed_after');
     PERFORM syncfeed.drop_trigger(leaf, 'zzz_syncfeed_truncate') FROM unnest(syncfeed.leaves(tbl)) AS leaf;
@@ -166,8 +195,12 @@ BEGIN
 END $$;
 
 CREATE PROCEDURE @extschema@.sync_untrack(tbl regclass) LANGUAGE plpgsql AS $$
+DECLARE
+    earlier_parents pg_catalog.regclass[];
 BEGIN
     CALL syncfeed.begin_work(tbl);
+    PERFORM syncfeed.require_children_kept(tbl, NULL);
+    earlier_parents := syncfeed.parents_of(tbl);
     CALL syncfeed.stop_counting_unread(tbl);
     IF syncfeed.has_traces(tbl) THEN
         CALL syncfeed.lock(tbl);
@@ -176,6 +209,7 @@ BEGIN
         -- It may have the name of a table that was tracked.
         PERFORM syncfeed.forget(tbl);
     END IF;
+    CALL syncfeed.release_parents(earlier_parents);
     CALL syncfeed.end_work(tbl);
 END $$;
 COMMENT ON PROCEDURE @extschema@.sync_untrack IS 'takes a table out of its feed, and removes all but its data';

@@ -142,8 +142,7 @@ BEGIN
             HINT = 'Run CALL sync_track_reads() on it first.';
     END IF;
     options := jsonb_build_object(
-        'messages', (SELECT jsonb_build_object('schema', nspname, 'name', relname)
-                     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = messages),
+        'messages', syncfeed.table_name(messages),
         'peer', syncfeed.require_column(messages, peer),
         'id', syncfeed.require_column(messages, id, '{bigint,integer,smallint}'),
         'inbound', syncfeed.require_column(messages, inbound, '{boolean}'),

@@ -21,10 +21,18 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM format('%I.%I', groups ->> 'schema', groups ->> 'name') AS name
 $$;
 
--- The same function as requests know it.
-CREATE FUNCTION syncfeed.groups_label(groups jsonb) RETURNS text
+-- A function or a table, as requests know it.
+CREATE FUNCTION syncfeed.stored_label(stored jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT concat_ws('.', nullif(groups ->> 'schema', 'public'), groups ->> 'name')
+    SELECT concat_ws('.', nullif(stored ->> 'schema', 'public'), stored ->> 'name')
+$$;
+
+-- The arguments that name an owner column's parent, with the table as clients know it; {} with no parent.
+CREATE FUNCTION syncfeed.parent_arguments(config jsonb, column_name text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'parent', link -> 'reference', 'parent_table', syncfeed.stored_label(link #> '{parent,table}'), 'parent_owner', link #> '{parent,owner}'))
+    FROM syncfeed.link_of(config, column_name) AS link
 $$;
 
 -- The CALLs that would set a table up as it is, one on each line.
@@ -32,19 +40,24 @@ CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
     WITH owners (place, arguments) AS (
         SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups))
+                      || syncfeed.parent_arguments(config, column_name)
+                      || jsonb_build_object('parent_table', syncfeed.link_of(config, column_name) #> '{parent,table}')
         FROM syncfeed.owner_columns(config -> 'tracking')),
     tracking (options) AS (
-        SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{}') || jsonb_build_object(
-            'everyone', config #> '{tracking,owner}' = 'null',
+        SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{"owner": null}') || jsonb_build_object(
+            'everyone', syncfeed.first_owner(config -> 'tracking') IS NULL,
+            'filter', config #> '{tracking,filter,text}',
             -- A column stays excluded after it is dropped, but sync_track would not find it.
             'exclude', syncfeed.in_column_order(tbl, syncfeed.names(config #> '{tracking,exclude}')))),
     calls (place, name, arguments) AS (
         SELECT 0, 'sync_track', syncfeed.named_arguments(
-            options, '{owner,groups,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
+            options, '{owner,groups,parent,parent_table,parent_owner,everyone,feed,columns,exclude,key,soft_delete,filter,
+                       skip_unchanged,ignore,notify,numbers_as_text}',
             '{"everyone": false, "feed": "default", "exclude": [], "skip_unchanged": false, "ignore": [], "notify": false, "numbers_as_text": false}')
         FROM tracking
         UNION ALL
-        SELECT place, 'sync_share', syncfeed.named_arguments(arguments, '{owner,groups}') FROM owners WHERE place > 0
+        SELECT place, 'sync_share', syncfeed.named_arguments(arguments, '{owner,groups,parent,parent_table,parent_owner}')
+        FROM owners WHERE place > 0
         UNION ALL
         SELECT 10, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
         UNION ALL
@@ -74,7 +87,8 @@ SELECT syncfeed.label(relid) AS table_name,
        relid::regclass AS tbl,
        tracking.feed,
        CASE WHEN (config -> 'ready')::boolean AND syncfeed.is_broken(relid) THEN 'broken'
-            WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false' THEN 'ready'
+            WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false'
+                AND NOT config @> '{"links": [{"state": "filling"}]}' THEN 'ready'
             WHEN is_claimed THEN 'adopting' ELSE 'interrupted' END AS state,
        first_owner::name COLLATE "C" AS owner, first_owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
        tracking.soft_delete, tracking.skip_unchanged, tracking.ignore, tracking.notify, tracking.numbers_as_text,
@@ -89,15 +103,19 @@ SELECT syncfeed.label(relid) AS table_name,
         WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
        work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
        syncfeed.definition(relid, config) AS definition,
-       (SELECT syncfeed.groups_label(groups) FROM syncfeed.owner_columns(config -> 'tracking') WHERE place = 0) AS groups,
-       (SELECT jsonb_agg(jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_label(groups)) ORDER BY place)
-        FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares
+       (SELECT syncfeed.stored_label(groups) FROM syncfeed.owner_columns(config -> 'tracking') WHERE place = 0) AS groups,
+       (SELECT jsonb_agg(jsonb_build_object('owner', column_name, 'groups', syncfeed.stored_label(groups))
+                         || syncfeed.parent_arguments(config, column_name) ORDER BY place)
+        FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares,
+       config #>> '{tracking,filter,text}' AS filter,
+       link.parent, link.parent_table, link.parent_owner
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
                               WHERE classid = 'pg_extension'::regclass AND objsubid = 1))) AS claim (is_claimed)
 LEFT JOIN (SELECT relid AS busy, phase, rows_done, rows_total, seconds_left FROM syncfeed.progress) AS work ON is_claimed AND busy = relid,
 syncfeed.first_owner(config -> 'tracking') AS first_owner,
+jsonb_to_record(syncfeed.parent_arguments(config, first_owner)) AS link (parent name, parent_table text, parent_owner name),
 jsonb_to_record(config -> 'tracking') AS tracking (
     feed text, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
     ignore name[], notify boolean, numbers_as_text boolean)

@@ -55,6 +55,8 @@ DROP FUNCTION syncfeed.require_owner_column;
 DROP FUNCTION syncfeed.tracking_options;
 DROP FUNCTION syncfeed.sync_index_columns;
 DROP FUNCTION syncfeed.unread_options;
+DROP FUNCTION syncfeed.backfill_batch;
+DROP PROCEDURE syncfeed.backfill_all;
 
 CREATE OR REPLACE FUNCTION syncfeed.store(tbl oid, new_config jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -89,7 +91,34 @@ CREATE FUNCTION syncfeed.record_run() RETURNS void LANGUAGE c AS 'MODULE_PATHNAM
 
 CREATE FUNCTION syncfeed.is_refused(tbl oid) RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_is_refused';
 
+CREATE FUNCTION syncfeed.passes_filter(tbl oid, VARIADIC inputs "any") RETURNS boolean
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'syncfeed_passes_filter';
+
+CREATE FUNCTION syncfeed.fill_owner(
+    leaf regclass, owner text, first_block bigint, end_block bigint, batch_size int, eighths int,
+    OUT filled bigint, OUT next_block bigint, OUT first_skipped bigint, OUT last_skipped bigint,
+    OUT block_count bigint, OUT file oid)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_fill_owner';
+
+CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
+
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text) RETURNS TABLE (key text)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
+
+CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
+
+CREATE FUNCTION syncfeed.parse_filter(tbl regclass, filter text) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_parse_filter';
+
+CREATE FUNCTION syncfeed.try_filter(tbl regclass, filter text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_try_filter';
+
 CREATE FUNCTION syncfeed.forget_user(user_id text, feed text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_forget_user';
+
+CREATE FUNCTION syncfeed.table_name(tbl oid) RETURNS jsonb
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_build_object('schema', nspname, 'name', relname)
+    FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = tbl
+$$;
 
 CREATE FUNCTION syncfeed.base_type(type oid) RETURNS regtype
 LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -103,6 +132,13 @@ $$;
 CREATE OR REPLACE FUNCTION syncfeed.column_type(tbl oid, column_name text) RETURNS regtype
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.base_type(atttypid) FROM pg_attribute WHERE attrelid = tbl AND attname = column_name
+$$;
+
+CREATE FUNCTION syncfeed.is_in_partition_key(tbl oid, column_name text) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (
+        SELECT FROM syncfeed.members(tbl) AS member JOIN pg_attribute ON attrelid = member.oid AND attname = column_name
+        JOIN pg_depend ON (classid, objid, objsubid, refobjid, deptype) = ('pg_class'::regclass, attrelid, attnum, attrelid, 'i'))
 $$;
 
 CREATE FUNCTION syncfeed.is_never_null(attribute pg_attribute) RETURNS boolean
@@ -173,7 +209,7 @@ $$;
 CREATE OR REPLACE FUNCTION syncfeed.feed_kind(feed text, other_than oid) RETURNS text
 LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.user_kind(relid, syncfeed.owners(config -> 'tracking') -> 0) FROM syncfeed.tracked
-    WHERE config #>> '{tracking,feed}' = feed AND config #>> '{tracking,owner}' IS NOT NULL AND relid <> other_than
+    WHERE config #>> '{tracking,feed}' = feed AND syncfeed.first_owner(config -> 'tracking') IS NOT NULL AND relid <> other_than
     LIMIT 1
 $$;
 
@@ -294,6 +330,49 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
     FROM read
 $$;
 
+CREATE FUNCTION syncfeed.links(config jsonb) RETURNS SETOF jsonb
+LANGUAGE sql IMMUTABLE ROWS 2 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_array_elements(config -> 'links')
+$$;
+
+CREATE FUNCTION syncfeed.link_of(config jsonb, column_name text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT link FROM syncfeed.links(config) AS link WHERE link ->> 'owner' = column_name
+$$;
+
+CREATE FUNCTION syncfeed.parent_in(link jsonb) RETURNS regclass
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT pg_class.oid FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE (nspname, relname) = ((link #>> '{parent,table,schema}')::name, (link #>> '{parent,table,name}')::name)
+$$;
+
+CREATE FUNCTION syncfeed.children(tbl oid) RETURNS TABLE (child oid, inherited text)
+LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+    SELECT child.relid, link #>> '{parent,owner}'
+    FROM syncfeed.tracked AS parent, syncfeed.tracked AS child, syncfeed.links(child.config) AS link
+    WHERE parent.relid = tbl AND child.config ? 'links' AND child.relid IS NOT NULL
+      AND link #> '{parent,table}' = jsonb_build_object('schema', parent.schema_name, 'name', parent.table_name)
+$$;
+
+CREATE FUNCTION syncfeed.require_children_kept(tbl regclass, options jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    orphaned record;
+BEGIN
+    SELECT syncfeed.label(child) AS child, inherited INTO orphaned
+    FROM syncfeed.children(tbl)
+    JOIN syncfeed.owner_columns(syncfeed.config(tbl) -> 'tracking') AS earlier ON earlier.column_name = inherited
+    LEFT JOIN syncfeed.owner_columns(options) AS later ON later.column_name = inherited
+    WHERE later.column_name IS NULL OR (later.groups IS NULL) <> (earlier.groups IS NULL)
+    ORDER BY 1 LIMIT 1;
+    IF FOUND THEN
+        RAISE dependent_objects_still_exist USING
+            MESSAGE = format('column "%s" of table "%s" must stay the owner column that it is, because table "%s" copies it',
+                             orphaned.inherited, syncfeed.label(tbl), orphaned.child),
+            HINT = format('First run CALL sync_untrack() or sync_unshare() on "%s".', orphaned.child);
+    END IF;
+END $$;
+
 CREATE FUNCTION syncfeed.run_ddl(statement text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -399,6 +478,7 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
           AND strpos(index.relname, format('_%s_idx', array_to_string(columns, '_'))) = 0
           AND CASE suffix WHEN 'sync_idx' THEN 'sync_version' = ANY (columns[:2])
                           WHEN 'sync_time_idx' THEN syncfeed.config(tbl) #>> '{time,stamp}' = columns[indnatts]
+                          WHEN 'sync_parent_idx' THEN indnatts = 1
                           ELSE indnatts IN (2, 3) END)
 $$;
 
@@ -480,13 +560,378 @@ CREATE OR REPLACE FUNCTION syncfeed.add_triggers(tbl regclass, notify boolean) R
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     members oid[] := ARRAY(SELECT oid FROM syncfeed.members(tbl));
+    -- Postgres keeps an event in memory for each row, so only those who need to hear of these do.
+    further_events text := 'INSERT OR UPDATE OR' WHERE notify OR EXISTS (SELECT FROM syncfeed.children(tbl));
 BEGIN
     PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_stamp BEFORE INSERT OR UPDATE ON %s
                                      FOR EACH ROW EXECUTE FUNCTION syncfeed.stamp()', tbl));
     PERFORM syncfeed.run_ddl(format('CREATE OR REPLACE TRIGGER zzz_syncfeed_after AFTER %s DELETE ON %s
-                                     FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write()', CASE WHEN notify THEN 'INSERT OR UPDATE OR' END, tbl));
+                                     FOR EACH ROW EXECUTE FUNCTION syncfeed.after_write()', further_events, tbl));
     PERFORM syncfeed.run_ddl(format('ALTER TABLE %s ENABLE ALWAYS TRIGGER zzz_syncfeed_stamp, ENABLE ALWAYS TRIGGER zzz_syncfeed_after', tbl));
     PERFORM syncfeed.add_truncate_trigger(member), syncfeed.make_triggers_fire_always(member) FROM unnest(members) AS member;
+END $$;
+
+CREATE FUNCTION syncfeed.obstacle_to_backfill(tbl regclass, column_name text) RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT min(pg_describe_object(classid, objid, objsubid))
+    FROM syncfeed.members(tbl) AS member JOIN pg_attribute ON attrelid = member.oid AND attname = column_name
+    JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
+    WHERE CASE classid
+        WHEN 'pg_constraint'::regclass THEN (SELECT condeferrable OR contype = 'f' FROM pg_constraint WHERE oid = objid)
+        WHEN 'pg_attrdef'::regclass THEN (SELECT adnum <> attnum FROM pg_attrdef WHERE oid = objid)
+        WHEN 'pg_class'::regclass THEN (SELECT NOT indimmediate FROM pg_index WHERE indexrelid = objid) END
+$$;
+
+CREATE FUNCTION syncfeed.stay_in_stretch(INOUT state syncfeed.backfill_state, filled bigint, reached bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    state.stretch_end := coalesce(state.stretch_end, greatest(reached, state.next_block + 1));
+    IF filled = 0 THEN
+        state.eighths := 7;
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.leave_stretch(
+    INOUT state syncfeed.backfill_state, reached bigint, block_count bigint, first_skipped bigint, last_skipped bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    state.eighths := 0;
+    state.stretch_end := NULL;
+    state.blocks_done := state.blocks_done + greatest(reached - state.next_block, 0);
+    state.next_block := reached;
+    state.end_block := least(state.end_block, block_count);
+    state.first_skipped := least(state.first_skipped, first_skipped);
+    state.last_skipped := greatest(state.last_skipped, last_skipped);
+END $$;
+
+CREATE FUNCTION syncfeed.start_sweep(INOUT state syncfeed.backfill_state, first_block bigint, end_block bigint)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    state.next_block := first_block;
+    state.end_block := end_block;
+    state.first_skipped := NULL;
+    state.last_skipped := NULL;
+END $$;
+
+CREATE FUNCTION syncfeed.end_sweep(INOUT state syncfeed.backfill_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF state.first_skipped IS NOT NULL THEN
+        state := syncfeed.start_sweep(state, state.first_skipped, state.last_skipped + 1);
+        state.pause := 0.2;
+    ELSE
+        state := syncfeed.start_sweep(state, 0, NULL);
+        state.leaves := nullif(state.leaves[2:], '{}');
+        state.file := NULL;
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.announce_backfill(tbl regclass, INOUT state syncfeed.backfill_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    phase text := CASE WHEN state.pause > 0 THEN 'waiting for locked rows' ELSE 'backfilling' END;
+    done float8 := least(1, state.blocks_done::float8 / nullif(state.blocks_total, 0));
+BEGIN
+    IF clock_timestamp() > state.announced + interval '1 s' OR state.leaves IS NULL AND syncfeed.is_large(tbl) THEN
+        state.announced := clock_timestamp();
+        PERFORM syncfeed.announce(tbl, phase, true, state.rows_done, done, state.started);
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION syncfeed.begin_backfill(tbl regclass) RETURNS syncfeed.backfill_state
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    state syncfeed.backfill_state;
+BEGIN
+    state.leaves := nullif(syncfeed.leaves(tbl), '{}');
+    state.blocks_total := sum(pg_relation_size(leaf)) / current_setting('block_size')::int FROM unnest(state.leaves) AS leaf;
+    state.eighths := 0;
+    state.pause := 0;
+    state.rows_done := 0;
+    state.blocks_done := 0;
+    state.started := clock_timestamp();
+    state.announced := state.started;
+    PERFORM syncfeed.announce(tbl, 'backfilling', syncfeed.is_large(tbl), 0);
+    RETURN syncfeed.start_sweep(state, 0, NULL);
+END $$;
+
+CREATE FUNCTION syncfeed.backfill_batch(
+    tbl regclass, sources text[], copied text, batch_size int, online boolean, INOUT state syncfeed.backfill_state)
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    end_block bigint := coalesce(state.stretch_end, state.end_block);
+    batch record;
+    was_rewritten boolean;
+BEGIN
+    state.pause := 0;
+    state.eighths := CASE WHEN online THEN state.eighths + 1 ELSE 8 END;
+    IF copied IS NULL THEN
+        SELECT * INTO batch FROM syncfeed.backfill(state.leaves[1], sources, state.next_block, end_block, batch_size, state.eighths);
+    ELSE
+        SELECT * INTO batch FROM syncfeed.fill_owner(state.leaves[1], copied, state.next_block, end_block, batch_size, state.eighths);
+    END IF;
+    state.rows_done := state.rows_done + batch.filled;
+    IF state.eighths < 8 THEN
+        state := syncfeed.stay_in_stretch(state, batch.filled, batch.next_block);
+        RETURN;
+    END IF;
+
+    state := syncfeed.leave_stretch(state, batch.next_block, batch.block_count, batch.first_skipped, batch.last_skipped);
+    was_rewritten := batch.file <> state.file;
+    state.file := batch.file;
+    IF was_rewritten THEN
+        state := syncfeed.start_sweep(state, 0, NULL);
+    ELSIF state.next_block >= state.end_block THEN
+        state := syncfeed.end_sweep(state);
+    END IF;
+    state := syncfeed.announce_backfill(tbl, state);
+END $$;
+
+CREATE PROCEDURE syncfeed.backfill_all(tbl regclass, sources text[], copied text, batch_size int) LANGUAGE plpgsql AS $$
+DECLARE
+    state syncfeed.backfill_state;
+BEGIN
+    IF NOT syncfeed.can_commit() THEN
+        -- Polling for locked rows while holding others would be a deadlock that Postgres cannot see.
+        PERFORM syncfeed.warn_if_blocking(tbl, false, 'it is backfilled');
+        CALL syncfeed.lock(tbl, 'EXCLUSIVE');
+    END IF;
+    state := syncfeed.begin_backfill(tbl);
+    WHILE state.leaves IS NOT NULL LOOP
+        CALL syncfeed.commit_if_online();
+        PERFORM pg_catalog.pg_sleep(state.pause);
+        state := syncfeed.backfill_batch(tbl, sources, copied, batch_size, syncfeed.can_commit(), state);
+    END LOOP;
+    CALL syncfeed.commit_if_online();
+END $$;
+
+CREATE FUNCTION syncfeed.require_referenced(tbl regclass, reference text, named regclass, OUT parent regclass, OUT key text)
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    parents oid[];
+BEGIN
+    SELECT array_agg(DISTINCT confrelid), min(referenced.attname) INTO parents, key
+    FROM pg_constraint JOIN pg_attribute AS own ON own.attrelid = tbl AND own.attname = reference
+    JOIN pg_attribute AS referenced ON referenced.attrelid = confrelid AND referenced.attnum = confkey[array_position(conkey, own.attnum)]
+    WHERE conrelid = tbl AND contype = 'f' AND conparentid = 0 AND confrelid = coalesce(named, confrelid);
+    parent := coalesce(named, parents[1]);
+    IF parent IS NULL OR cardinality(parents) > 1 THEN
+        RAISE invalid_foreign_key USING
+            MESSAGE = format('column "%s" of table "%s" has %s', reference, syncfeed.label(tbl),
+                             CASE WHEN parent IS NULL THEN 'no foreign key' ELSE 'foreign keys to several tables' END),
+            HINT = 'Say which table it refers to, with parent_table => ''name''.';
+    ELSIF parent = tbl THEN
+        RAISE invalid_recursion USING
+            MESSAGE = format('table "%s" would be its own parent', syncfeed.label(tbl)),
+            HINT = 'Name a column that refers to another table, such as the one that the whole tree belongs to.';
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.require_single_key(parent regclass, tracking jsonb) RETURNS text
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF jsonb_array_length(tracking -> 'key') > 1 THEN
+        RAISE invalid_foreign_key USING
+            MESSAGE = format('table "%s" has a key of several columns, so one column cannot refer to it', syncfeed.label(parent)),
+            HINT = 'Give it a unique column, and a foreign key that refers to that.';
+    END IF;
+    RETURN tracking #>> '{key,0}';
+END $$;
+
+CREATE FUNCTION syncfeed.require_inherited(parent regclass, tracking jsonb, typed name, copy text, groups text) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    named text := syncfeed.require_column(parent, typed);
+    chosen record;
+BEGIN
+    SELECT * INTO chosen FROM syncfeed.owner_columns(tracking) WHERE column_name = coalesce(named, column_name)
+    ORDER BY column_name <> coalesce(syncfeed.find_column(parent, copy), ''), place LIMIT 1;
+    IF NOT FOUND THEN
+        PERFORM syncfeed.refuse(format('table "%s" has no owner column%s', syncfeed.label(parent), ' "' || named || '"'),
+                                'A child copies a column that sync_track or sync_share has made an owner of its parent.');
+    ELSIF (chosen.groups IS NULL) <> (groups IS NULL) THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of the parent "%s" holds %s ids, and this call gives %s', chosen.column_name, syncfeed.label(parent),
+                             CASE WHEN groups IS NULL THEN 'group' ELSE 'user' END, CASE WHEN groups IS NULL THEN 'no groups' ELSE 'groups' END),
+            HINT = coalesce('Pass groups, such as the parent''s own ' || (chosen.groups ->> 'name') || '.', 'Leave groups out.')
+                   || ' To copy another of its owner columns, pass parent_owner.';
+    END IF;
+    RETURN chosen.column_name;
+END $$;
+
+CREATE FUNCTION syncfeed.require_copyable(tbl regclass, reference text, copy text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.refuse_generated(tbl, ARRAY[reference, copy], true);
+    SELECT syncfeed.refuse(format('columns "%s" and "%s" of table "%s" cannot be its parent and its owner', reference, copy, syncfeed.label(tbl)),
+                           'The owner is a copy that every write overwrites. Name a new column for it, which is then added.')
+    WHERE copy IN (reference, '') OR 'sync_version' IN (reference, copy) OR syncfeed.is_in_partition_key(tbl, copy);
+$$;
+
+CREATE FUNCTION syncfeed.link_options(tbl regclass, owner name, groups text, parent name, parent_table regclass, parent_owner name)
+RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    reference text := syncfeed.require_column(tbl, parent);
+    copy text := coalesce(syncfeed.find_column(tbl, owner), syncfeed.unquoted(owner));
+    referenced record;
+    tracking jsonb;
+BEGIN
+    IF parent IS NULL THEN
+        PERFORM syncfeed.refuse('parent_table and parent_owner have no effect without parent', 'Also pass parent => ''column''.')
+        WHERE num_nonnulls(parent_table, parent_owner) > 0;
+        RETURN NULL;
+    END IF;
+    PERFORM syncfeed.refuse('a table that has a parent needs an owner', 'Pass owner => ''name'' for the column that gets the parent''s owner.')
+    WHERE owner IS NULL;
+    PERFORM syncfeed.require_trackable(tbl), syncfeed.require_copyable(tbl, reference, copy);
+    SELECT * INTO referenced FROM syncfeed.require_referenced(tbl, reference, parent_table);
+    tracking := syncfeed.require_tracked(referenced.parent) -> 'tracking';
+    RETURN jsonb_build_object('owner', copy, 'reference', reference, 'state', 'filling', 'parent', jsonb_build_object(
+        'table', syncfeed.table_name(referenced.parent),
+        'key', coalesce(referenced.key, syncfeed.require_single_key(referenced.parent, tracking)),
+        'owner', syncfeed.require_inherited(referenced.parent, tracking, parent_owner, copy, groups)));
+END $$;
+
+CREATE FUNCTION syncfeed.require_parent_kept(tbl regclass, column_name text, new_link jsonb, cure text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.refuse(
+        format('column "%s" of table "%s" is copied from its parent "%s", and this call gives none',
+               column_name, syncfeed.label(tbl), old_link #>> '{parent,table,name}'),
+        format('Pass parent again. If the column should no longer be kept, run CALL %s first.', cure))
+    FROM syncfeed.link_of(syncfeed.config(tbl), column_name) AS old_link WHERE old_link IS NOT NULL AND new_link IS NULL
+$$;
+
+CREATE FUNCTION syncfeed.add_copy(tbl regclass, link jsonb) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.add_column(tbl, link ->> 'owner', concat(typnamespace::regnamespace, '.', quote_ident(typname),
+               (SELECT format(' COLLATE %s.%I', collnamespace::regnamespace, collname) FROM pg_collation
+                WHERE pg_collation.oid = attcollation AND attcollation <> typcollation)))
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = syncfeed.base_type(atttypid)
+    WHERE attrelid = syncfeed.parent_in(link) AND attname = link #>> '{parent,owner}'
+$$;
+
+CREATE FUNCTION syncfeed.state_of_link(tbl regclass, link jsonb) RETURNS text
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT known ->> 'state' FROM syncfeed.links(syncfeed.config(tbl)) AS known WHERE known - 'state' = link - 'state'
+$$;
+
+CREATE PROCEDURE syncfeed.prepare_copy(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    copy pg_catalog.text := pg_catalog.jsonb_extract_path_text(link, 'owner');
+BEGIN
+    IF link IS NULL THEN
+        RETURN;
+    ELSIF syncfeed.column_type(tbl, copy) IS NULL THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.add_copy(tbl, link);
+        PERFORM syncfeed.check_link(tbl, link, false);
+    ELSE
+        PERFORM syncfeed.check_link(tbl, link, syncfeed.state_of_link(tbl, link) IS NULL);
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.save_link(tbl regclass, link jsonb, state text) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.save(tbl, jsonb_build_object('links', jsonb_agg(each ORDER BY each ->> 'owner')))
+    FROM (SELECT other FROM syncfeed.links(syncfeed.config(tbl)) AS other WHERE other -> 'owner' <> link -> 'owner'
+          UNION ALL SELECT link || jsonb_build_object('state', state)) AS links (each)
+$$;
+
+CREATE FUNCTION syncfeed.reports_updates(tbl regclass) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = tbl AND tgname = 'zzz_syncfeed_after' AND tgtype & 16 <> 0)
+$$;
+
+CREATE FUNCTION syncfeed.renew_triggers(tbl regclass) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.add_triggers(tbl, (syncfeed.config(tbl) #> '{tracking,notify}')::boolean)
+$$;
+
+CREATE FUNCTION syncfeed.can_fill_quietly(tbl regclass, copy text) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.obstacle_to_backfill(tbl, copy) IS NULL AND NOT EXISTS (
+        SELECT FROM syncfeed.config(tbl) AS config, syncfeed.owner_columns(config -> 'tracking')
+        WHERE (config -> 'ready')::boolean AND column_name = copy)
+$$;
+
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text) LANGUAGE plpgsql AS $$
+DECLARE
+    stray_key pg_catalog.text;
+BEGIN
+    PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
+    CALL syncfeed.commit_if_online();
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy)) LOOP
+        PERFORM syncfeed.mend(tbl, copy, stray_key);
+        CALL syncfeed.commit_if_online();
+    END LOOP;
+END $$;
+
+CREATE FUNCTION syncfeed.is_in_working_order(tbl regclass, link jsonb) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(syncfeed.state_of_link(tbl, link) = 'ready', false)
+       AND syncfeed.has_triggers(syncfeed.parent_in(link)) AND syncfeed.reports_updates(syncfeed.parent_in(link))
+$$;
+
+CREATE PROCEDURE syncfeed.follow_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    copy pg_catalog.text := pg_catalog.jsonb_extract_path_text(link, 'owner');
+BEGIN
+    IF link IS NULL THEN
+        RETURN;
+    END IF;
+    CALL syncfeed.ensure_index(tbl, ARRAY[pg_catalog.jsonb_extract_path_text(link, 'reference')], 'sync_parent_idx');
+    IF syncfeed.state_of_link(tbl, link) IS NULL THEN
+        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE');
+        PERFORM syncfeed.save_link(tbl, link, 'filling');
+    END IF;
+    IF NOT syncfeed.is_in_working_order(tbl, link) THEN
+        -- The lock also waits for the writers that began before they could know of the child.
+        CALL syncfeed.lock(syncfeed.parent_in(link), 'SHARE ROW EXCLUSIVE');
+        PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
+        CALL syncfeed.commit_if_online();
+    END IF;
+    IF syncfeed.can_fill_quietly(tbl, copy) THEN
+        CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
+    ELSE
+        CALL syncfeed.mend_strays(tbl, copy);
+    END IF;
+    PERFORM syncfeed.save_link(tbl, link, 'ready');
+    CALL syncfeed.commit_if_online();
+END $$;
+
+CREATE FUNCTION syncfeed.links_kept(tbl regclass, options jsonb) RETURNS jsonb
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT coalesce(jsonb_agg(link ORDER BY link ->> 'owner'), '[]') FROM syncfeed.links(syncfeed.config(tbl)) AS link
+    WHERE link ->> 'owner' IN (SELECT column_name FROM syncfeed.owner_columns(options))
+$$;
+
+CREATE FUNCTION syncfeed.needless_parent_indexes(tbl regclass, links jsonb) RETURNS regclass[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_parent_idx'))
+                 EXCEPT SELECT syncfeed.find_index(tbl, ARRAY[link ->> 'reference']) FROM jsonb_array_elements(links) AS link)
+$$;
+
+CREATE FUNCTION syncfeed.parents_of(tbl regclass) RETURNS regclass[]
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT ARRAY(SELECT DISTINCT syncfeed.parent_in(link) FROM syncfeed.links(syncfeed.config(tbl)) AS link)
+$$;
+
+CREATE FUNCTION syncfeed.reports_needlessly(tbl regclass) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN pg_has_role(relowner, 'USAGE') AND syncfeed.reports_updates(tbl) AND NOT EXISTS (SELECT FROM syncfeed.children(tbl))
+                THEN NOT (syncfeed.config(tbl) #> '{tracking,notify}')::boolean END
+    FROM pg_class WHERE oid = tbl
+$$;
+
+CREATE PROCEDURE syncfeed.release_parents(parents regclass[]) LANGUAGE plpgsql AS $$
+DECLARE
+    parent pg_catalog.regclass;
+BEGIN
+    FOREACH parent IN ARRAY parents LOOP
+        IF syncfeed.reports_needlessly(parent) THEN
+            CALL syncfeed.lock(parent, 'SHARE ROW EXCLUSIVE');
+            PERFORM syncfeed.renew_triggers(parent);
+        END IF;
+    END LOOP;
 END $$;
 
 CREATE OR REPLACE FUNCTION syncfeed.require_trackable(tbl regclass) RETURNS void
@@ -653,7 +1098,8 @@ END $$;
 
 CREATE FUNCTION syncfeed.tracking_options(
     tbl regclass, owner name, everyone boolean, feed text, columns name[], exclude name[], key name[],
-    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean, groups text, overloads oid[])
+    soft_delete name, skip_unchanged boolean, ignore name[], notify boolean, numbers_as_text boolean, groups text, overloads oid[],
+    filter jsonb, link jsonb)
 RETURNS jsonb LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     options jsonb := jsonb_build_object(
@@ -665,18 +1111,20 @@ BEGIN
         PERFORM syncfeed.refuse('a feed''s name must have 1 to 200 bytes', 'Leave feed out to use "default".');
     END IF;
     options := syncfeed.with_owners(options, syncfeed.with_shares(tbl, syncfeed.require_audience(tbl, owner, everyone, groups, overloads, feed)));
-    PERFORM syncfeed.require_one_user_kind(tbl, options);
+    PERFORM syncfeed.require_parent_kept(tbl, column_name, link, 'sync_untrack()')
+    FROM unnest(ARRAY[syncfeed.first_owner(syncfeed.config(tbl) -> 'tracking'), syncfeed.first_owner(options)]) AS column_name;
+    PERFORM syncfeed.require_children_kept(tbl, options), syncfeed.require_one_user_kind(tbl, options);
     options := options || jsonb_build_object(
         'key', syncfeed.require_key(tbl, key),
         'columns', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns)),
         'exclude', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(exclude, '{}'))),
         'ignore', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, coalesce(ignore, '{}'))),
-        'soft_delete', syncfeed.require_column(tbl, soft_delete, '{boolean,timestamptz,timestamp,date}'));
+        'soft_delete', syncfeed.require_column(tbl, soft_delete, '{boolean,timestamptz,timestamp,date,smallint,integer,bigint}'));
     IF options -> 'ignore' <> '[]' AND NOT skip_unchanged THEN
         PERFORM syncfeed.refuse('ignore has no effect without skip_unchanged', 'Also pass skip_unchanged => true.');
     END IF;
     PERFORM syncfeed.refuse_generated(tbl, ARRAY[options ->> 'soft_delete'], false);
-    RETURN options;
+    RETURN options || jsonb_strip_nulls(jsonb_build_object('filter', filter));
 END $$;
 
 CREATE FUNCTION syncfeed.sync_indexes(tbl regclass, options jsonb) RETURNS SETOF text[]
@@ -748,14 +1196,23 @@ BEGIN
     PERFORM syncfeed.save(tbl, patch);
 END $$;
 
+CREATE OR REPLACE FUNCTION syncfeed.has_other_options(tbl regclass, options jsonb) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT config -> 'tracking' <> options OR coalesce(config -> 'links', '[]') <> links
+        OR syncfeed.needless_parent_indexes(tbl, links) <> '{}'
+    FROM syncfeed.config(tbl) AS config, syncfeed.links_kept(tbl, options) AS links
+$$;
+
 CREATE OR REPLACE FUNCTION syncfeed.change_options(tbl regclass, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     needed regclass[] := ARRAY(SELECT syncfeed.find_index(tbl, columns) FROM syncfeed.sync_indexes(tbl, options) AS columns);
     needless regclass[] := ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_idx')) EXCEPT SELECT unnest(needed));
+    links jsonb := syncfeed.links_kept(tbl, options);
 BEGIN
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
-    PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options));
+    PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options, 'links', links));
+    PERFORM syncfeed.drop_indexes(syncfeed.needless_parent_indexes(tbl, links));
     IF needless <> '{}' THEN
         PERFORM syncfeed.drop_indexes(needless);
         IF (SELECT relname ~ '_sync_idx\d+$' FROM pg_class WHERE oid = needed[1]) THEN
@@ -764,8 +1221,11 @@ BEGIN
     END IF;
 END $$;
 
-CREATE PROCEDURE syncfeed.apply_options(tbl regclass, options jsonb) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE syncfeed.apply_options(tbl regclass, options jsonb, link jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    earlier_parents pg_catalog.regclass[] := syncfeed.parents_of(tbl);
 BEGIN
+    CALL syncfeed.follow_parent(tbl, link);
     CALL syncfeed.drop_invalid_indexes(tbl, 'sync_idx');
     FOR owner_column IN 1..8 LOOP
         EXIT WHEN syncfeed.missing_sync_index(tbl, options) IS NULL;
@@ -775,20 +1235,40 @@ BEGIN
         CALL syncfeed.lock(tbl);
         PERFORM syncfeed.change_options(tbl, options);
     END IF;
+    CALL syncfeed.release_parents(earlier_parents);
+END $$;
+
+CREATE FUNCTION syncfeed.try_new_filter(tbl regclass, filter jsonb) RETURNS void
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF filter IS DISTINCT FROM syncfeed.config(tbl) #> '{tracking,filter}' THEN
+        PERFORM syncfeed.try_filter(tbl, filter ->> 'text');
+    END IF;
 END $$;
 
 CREATE PROCEDURE @extschema@.sync_track(
     tbl regclass, owner name = NULL, everyone boolean = false, feed text = 'default', columns name[] = NULL,
     exclude name[] = NULL, key name[] = NULL, soft_delete name = NULL, skip_unchanged boolean = false,
-    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false, groups text = NULL)
+    ignore name[] = NULL, notify boolean = false, numbers_as_text boolean = false, groups text = NULL,
+    filter text = NULL, parent name = NULL, parent_table regclass = NULL, parent_owner name = NULL)
 LANGUAGE plpgsql AS $$
 DECLARE
+    link pg_catalog.jsonb;
+    parsed_filter pg_catalog.jsonb;
     options pg_catalog.jsonb;
 BEGIN
     CALL syncfeed.begin_work(tbl);
+    link := syncfeed.link_options(tbl, owner, groups, parent, parent_table, parent_owner);
+    CALL syncfeed.prepare_copy(tbl, link);
+    -- It is read here, under the caller's search_path.
+    IF filter IS NOT NULL THEN
+        parsed_filter := syncfeed.parse_filter(tbl, filter);
+    END IF;
     options := syncfeed.tracking_options(
         tbl, owner, everyone, feed, columns, exclude, key, soft_delete, skip_unchanged, ignore, notify, numbers_as_text,
-        groups, syncfeed.functions_called(groups));
+        groups, syncfeed.functions_called(groups), parsed_filter, link);
+    CALL syncfeed.commit_if_online();
+    PERFORM syncfeed.try_new_filter(tbl, parsed_filter);
     IF NOT syncfeed.has_traces(tbl) THEN
         PERFORM syncfeed.require_version_column_free(tbl, options), syncfeed.require_subscribable(tbl);
     END IF;
@@ -797,7 +1277,7 @@ BEGIN
         PERFORM syncfeed.start_stamping(tbl, options);
         CALL syncfeed.commit_if_online();
     END IF;
-    CALL syncfeed.apply_options(tbl, options);
+    CALL syncfeed.apply_options(tbl, options, link);
     PERFORM syncfeed.save(tbl, '{"ready": true}');
     CALL syncfeed.end_work(tbl);
 END $$;
@@ -808,7 +1288,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     was_adopted boolean := coalesce(syncfeed.config(tbl) ? 'version_adopted', false);
 BEGIN
-    PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx'));
+    PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx')
+                                  || syncfeed.our_indexes(tbl, 'sync_parent_idx'));
     PERFORM syncfeed.forget(tbl);
     PERFORM syncfeed.drop_trigger(tbl, 'zzz_syncfeed_stamp'), syncfeed.drop_trigger(tbl, 'zzz_syncfeed_after');
     PERFORM syncfeed.drop_trigger(leaf, 'zzz_syncfeed_truncate') FROM unnest(syncfeed.leaves(tbl)) AS leaf;
@@ -819,8 +1300,12 @@ BEGIN
 END $$;
 
 CREATE OR REPLACE PROCEDURE @extschema@.sync_untrack(tbl regclass) LANGUAGE plpgsql AS $$
+DECLARE
+    earlier_parents pg_catalog.regclass[];
 BEGIN
     CALL syncfeed.begin_work(tbl);
+    PERFORM syncfeed.require_children_kept(tbl, NULL);
+    earlier_parents := syncfeed.parents_of(tbl);
     CALL syncfeed.stop_counting_unread(tbl);
     IF syncfeed.has_traces(tbl) THEN
         CALL syncfeed.lock(tbl);
@@ -829,8 +1314,10 @@ BEGIN
         -- It may have the name of a table that was tracked.
         PERFORM syncfeed.forget(tbl);
     END IF;
+    CALL syncfeed.release_parents(earlier_parents);
     CALL syncfeed.end_work(tbl);
 END $$;
+COMMENT ON PROCEDURE @extschema@.sync_untrack IS 'takes a table out of its feed, and removes all but its data';
 
 CREATE OR REPLACE FUNCTION syncfeed.column_to_keep(tbl regclass, typed text, types regtype[]) RETURNS text
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -891,8 +1378,7 @@ BEGIN
             HINT = 'Run CALL sync_track_reads() on it first.';
     END IF;
     options := jsonb_build_object(
-        'messages', (SELECT jsonb_build_object('schema', nspname, 'name', relname)
-                     FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE pg_class.oid = messages),
+        'messages', syncfeed.table_name(messages),
         'peer', syncfeed.require_column(messages, peer),
         'id', syncfeed.require_column(messages, id, '{bigint,integer,smallint}'),
         'inbound', syncfeed.require_column(messages, inbound, '{boolean}'),
@@ -939,13 +1425,7 @@ COMMENT ON PROCEDURE @extschema@.sync_track_unread IS 'names the messages that a
 CREATE FUNCTION syncfeed.require_fillable(tbl regclass, column_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    reader text := min(pg_describe_object(classid, objid, objsubid))
-        FROM syncfeed.members(tbl) AS member JOIN pg_attribute ON attrelid = member.oid AND attname = column_name
-        JOIN pg_depend ON (refclassid, refobjid, refobjsubid) = ('pg_class'::regclass, attrelid, attnum)
-        WHERE CASE classid
-            WHEN 'pg_constraint'::regclass THEN (SELECT condeferrable OR contype = 'f' FROM pg_constraint WHERE oid = objid)
-            WHEN 'pg_attrdef'::regclass THEN (SELECT adnum <> attnum FROM pg_attrdef WHERE oid = objid)
-            WHEN 'pg_class'::regclass THEN (SELECT NOT indimmediate FROM pg_index WHERE indexrelid = objid) END;
+    reader text := syncfeed.obstacle_to_backfill(tbl, column_name);
 BEGIN
     IF reader IS NULL THEN
         RETURN;
@@ -965,10 +1445,7 @@ BEGIN
     PERFORM syncfeed.require_arguments(jsonb_build_object('stamp', stamp, 'batch_size', batch_size));
     IF batch_size < 1 THEN
         PERFORM syncfeed.refuse(format('batch_size %s is out of range', batch_size), 'Pass 1 or more.');
-    ELSIF syncfeed.is_in_rule(tbl, stamp_name) OR EXISTS (
-        SELECT FROM syncfeed.members(tbl) AS member JOIN pg_partitioned_table ON partrelid = member.oid
-        JOIN pg_attribute ON attrelid = partrelid AND attnum = ANY (partattrs) WHERE attname = stamp_name)
-    THEN
+    ELSIF syncfeed.is_in_rule(tbl, stamp_name) OR syncfeed.is_in_partition_key(tbl, stamp_name) THEN
         PERFORM syncfeed.refuse(format('column "%s" is in a merge rule or a partition key', stamp_name),
                                 'The server overwrites the stamp on every write, so give it a column of its own.');
     END IF;
@@ -993,105 +1470,30 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT array_remove(ARRAY[syncfeed.first_owner(config -> 'tracking'), config #>> '{time,stamp}'], NULL) FROM syncfeed.config(tbl) AS config
 $$;
 
-CREATE FUNCTION syncfeed.stay_in_stretch(INOUT state syncfeed.backfill_state, filled bigint, reached bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    state.stretch_end := coalesce(state.stretch_end, greatest(reached, state.next_block + 1));
-    IF filled = 0 THEN
-        state.eighths := 7;
-    END IF;
-END $$;
-
-CREATE FUNCTION syncfeed.leave_stretch(
-    INOUT state syncfeed.backfill_state, reached bigint, block_count bigint, first_skipped bigint, last_skipped bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    state.eighths := 0;
-    state.stretch_end := NULL;
-    state.blocks_done := state.blocks_done + greatest(reached - state.next_block, 0);
-    state.next_block := reached;
-    state.end_block := least(state.end_block, block_count);
-    state.first_skipped := least(state.first_skipped, first_skipped);
-    state.last_skipped := greatest(state.last_skipped, last_skipped);
-END $$;
-
-CREATE FUNCTION syncfeed.start_sweep(INOUT state syncfeed.backfill_state, first_block bigint, end_block bigint)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    state.next_block := first_block;
-    state.end_block := end_block;
-    state.first_skipped := NULL;
-    state.last_skipped := NULL;
-END $$;
-
-CREATE FUNCTION syncfeed.end_sweep(INOUT state syncfeed.backfill_state)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF state.first_skipped IS NOT NULL THEN
-        state := syncfeed.start_sweep(state, state.first_skipped, state.last_skipped + 1);
-        state.pause := 0.2;
-    ELSE
-        state := syncfeed.start_sweep(state, 0, NULL);
-        state.leaves := nullif(state.leaves[2:], '{}');
-        state.file := NULL;
-    END IF;
-END $$;
-
-CREATE FUNCTION syncfeed.announce_backfill(tbl regclass, INOUT state syncfeed.backfill_state)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE PROCEDURE @extschema@.sync_track_time(
+    tbl regclass, stamp name = 'synced_at', backfill_from name[] = NULL, batch_size int = 10000)
+LANGUAGE plpgsql AS $$
 DECLARE
-    phase text := CASE WHEN state.pause > 0 THEN 'waiting for locked rows' ELSE 'backfilling' END;
-    done float8 := least(1, state.blocks_done::float8 / nullif(state.blocks_total, 0));
+    options pg_catalog.jsonb;
+    sources pg_catalog.text[];
 BEGIN
-    IF clock_timestamp() > state.announced + interval '1 s' OR state.leaves IS NULL AND syncfeed.is_large(tbl) THEN
-        state.announced := clock_timestamp();
-        PERFORM syncfeed.announce(tbl, phase, true, state.rows_done, done, state.started);
+    CALL syncfeed.begin_work(tbl);
+    options := syncfeed.time_options(tbl, stamp, batch_size);
+    sources := syncfeed.require_columns(tbl, COALESCE(backfill_from, '{}'), '{pg_catalog.timestamptz,pg_catalog.timestamp,pg_catalog.date}');
+    PERFORM syncfeed.refuse_generated(tbl, sources, false);
+    IF syncfeed.section_differs(tbl, 'time', options) THEN
+        CALL syncfeed.lock(tbl);
+        PERFORM syncfeed.start_time(tbl, options);
+        CALL syncfeed.commit_if_online();
     END IF;
-END $$;
-
-CREATE OR REPLACE FUNCTION syncfeed.begin_backfill(tbl regclass) RETURNS syncfeed.backfill_state
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    state syncfeed.backfill_state;
-BEGIN
-    state.leaves := nullif(syncfeed.leaves(tbl), '{}');
-    state.blocks_total := sum(pg_relation_size(leaf)) / current_setting('block_size')::int FROM unnest(state.leaves) AS leaf;
-    state.eighths := 0;
-    state.pause := 0;
-    state.rows_done := 0;
-    state.blocks_done := 0;
-    state.started := clock_timestamp();
-    state.announced := state.started;
-    PERFORM syncfeed.announce(tbl, 'backfilling', syncfeed.is_large(tbl), 0);
-    RETURN syncfeed.start_sweep(state, 0, NULL);
-END $$;
-
-CREATE OR REPLACE FUNCTION syncfeed.backfill_batch(tbl regclass, sources text[], batch_size int, online boolean, INOUT state syncfeed.backfill_state)
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    batch record;
-    was_rewritten boolean;
-BEGIN
-    state.pause := 0;
-    state.eighths := CASE WHEN online THEN state.eighths + 1 ELSE 8 END;
-    SELECT * INTO batch FROM syncfeed.backfill(
-        state.leaves[1], sources, state.next_block, coalesce(state.stretch_end, state.end_block), batch_size, state.eighths);
-    state.rows_done := state.rows_done + batch.filled;
-    IF state.eighths < 8 THEN
-        state := syncfeed.stay_in_stretch(state, batch.filled, batch.next_block);
-        RETURN;
+    IF syncfeed.section_differs(tbl, 'time', '{"ready": true}') THEN
+        CALL syncfeed.backfill_all(tbl, sources, NULL, batch_size);
     END IF;
-
-    state := syncfeed.leave_stretch(state, batch.next_block, batch.block_count, batch.first_skipped, batch.last_skipped);
-    was_rewritten := batch.file <> state.file;
-    state.file := batch.file;
-    IF was_rewritten THEN
-        state := syncfeed.start_sweep(state, 0, NULL);
-    ELSIF state.next_block >= state.end_block THEN
-        state := syncfeed.end_sweep(state);
-    END IF;
-    state := syncfeed.announce_backfill(tbl, state);
+    CALL syncfeed.ensure_index(tbl, syncfeed.time_index_columns(tbl), 'sync_time_idx');
+    PERFORM syncfeed.save(tbl, pg_catalog.jsonb_build_object('time', pg_catalog.jsonb_set(syncfeed.section(tbl, 'time'), '{ready}', 'true')));
+    CALL syncfeed.end_work(tbl);
 END $$;
+COMMENT ON PROCEDURE @extschema@.sync_track_time IS 'keeps a server-stamped timestamp column for clients that filter on one';
 
 CREATE OR REPLACE FUNCTION syncfeed.merge_rule(tbl regclass, clock name, columns name[], ties text, max_skew interval) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -1128,7 +1530,7 @@ BEGIN
                               'max_skew_microseconds', (extract(epoch FROM max_skew) * 1000000)::bigint);
 END $$;
 
-CREATE FUNCTION syncfeed.sharing_options(tbl regclass, typed name, groups text, overloads oid[]) RETURNS jsonb
+CREATE FUNCTION syncfeed.sharing_options(tbl regclass, typed name, groups text, overloads oid[], link jsonb) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tracking jsonb := syncfeed.require_tracked(tbl) -> 'tracking';
@@ -1142,7 +1544,7 @@ BEGIN
     END IF;
     share := syncfeed.require_owner(tbl, typed, groups, overloads, syncfeed.user_kind(tbl, owners -> 0));
     known_place := place FROM syncfeed.owner_columns(tracking) WHERE column_name = share ->> 'column';
-    IF known_place = 0 AND share <> owners -> 0 THEN
+    IF known_place = 0 AND (share <> owners -> 0 OR link IS NOT NULL AND syncfeed.state_of_link(tbl, link) IS NULL) THEN
         PERFORM syncfeed.refuse_first_owner(tbl, share ->> 'column');
     ELSIF known_place IS NULL AND jsonb_array_length(owners) >= 8 THEN
         RAISE program_limit_exceeded USING
@@ -1150,8 +1552,9 @@ BEGIN
             HINT = 'Put the readers of a row in a group, and share it by one column that names the group.';
     END IF;
     PERFORM syncfeed.require_groups_kept(tbl, owners -> known_place, share, 'sync_unshare()');
+    PERFORM syncfeed.require_parent_kept(tbl, share ->> 'column', link, 'sync_unshare()');
     tracking := syncfeed.with_owners(tracking, jsonb_set(owners, ARRAY[coalesce(known_place, 8)::text], share));
-    PERFORM syncfeed.require_one_user_kind(tbl, tracking);
+    PERFORM syncfeed.require_children_kept(tbl, tracking), syncfeed.require_one_user_kind(tbl, tracking);
     RETURN tracking;
 END $$;
 
@@ -1161,10 +1564,20 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
                            'Change it with CALL sync_track().')
 $$;
 
-CREATE PROCEDURE @extschema@.sync_share(tbl regclass, owner name, groups text = NULL) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE @extschema@.sync_share(
+    tbl regclass, owner name, groups text = NULL, parent name = NULL, parent_table regclass = NULL, parent_owner name = NULL)
+LANGUAGE plpgsql AS $$
+DECLARE
+    link pg_catalog.jsonb;
+    options pg_catalog.jsonb;
 BEGIN
     CALL syncfeed.begin_work(tbl);
-    CALL syncfeed.apply_options(tbl, syncfeed.sharing_options(tbl, owner, groups, syncfeed.functions_called(groups)));
+    PERFORM syncfeed.require_tracked(tbl);
+    link := syncfeed.link_options(tbl, owner, groups, parent, parent_table, parent_owner);
+    CALL syncfeed.prepare_copy(tbl, link);
+    options := syncfeed.sharing_options(tbl, owner, groups, syncfeed.functions_called(groups), link);
+    CALL syncfeed.commit_if_online();
+    CALL syncfeed.apply_options(tbl, options, link);
     CALL syncfeed.end_work(tbl);
 END $$;
 COMMENT ON PROCEDURE @extschema@.sync_share IS 'sends a tracked table''s rows also to the user or the group in one more column';
@@ -1177,14 +1590,16 @@ DECLARE
 BEGIN
     PERFORM syncfeed.require_arguments(jsonb_build_object('owner', typed));
     PERFORM syncfeed.refuse_first_owner(tbl, unshared) WHERE unshared = syncfeed.first_owner(tracking);
-    RETURN syncfeed.with_owners(tracking, coalesce(jsonb_agg(owner ORDER BY place), '[]'))
-    FROM syncfeed.owner_columns(tracking) WHERE column_name <> unshared;
+    tracking := syncfeed.with_owners(tracking, coalesce(jsonb_agg(owner ORDER BY place), '[]'))
+        FROM syncfeed.owner_columns(tracking) WHERE column_name <> unshared;
+    PERFORM syncfeed.require_children_kept(tbl, tracking);
+    RETURN tracking;
 END $$;
 
 CREATE PROCEDURE @extschema@.sync_unshare(tbl regclass, owner name) LANGUAGE plpgsql AS $$
 BEGIN
     CALL syncfeed.begin_work(tbl);
-    CALL syncfeed.apply_options(tbl, syncfeed.unsharing_options(tbl, owner));
+    CALL syncfeed.apply_options(tbl, syncfeed.unsharing_options(tbl, owner), NULL);
     CALL syncfeed.end_work(tbl);
 END $$;
 COMMENT ON PROCEDURE @extschema@.sync_unshare IS 'removes an owner column that sync_share added, and its index';
@@ -1301,28 +1716,40 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM format('%I.%I', groups ->> 'schema', groups ->> 'name') AS name
 $$;
 
-CREATE FUNCTION syncfeed.groups_label(groups jsonb) RETURNS text
+CREATE FUNCTION syncfeed.stored_label(stored jsonb) RETURNS text
 LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT concat_ws('.', nullif(groups ->> 'schema', 'public'), groups ->> 'name')
+    SELECT concat_ws('.', nullif(stored ->> 'schema', 'public'), stored ->> 'name')
+$$;
+
+CREATE FUNCTION syncfeed.parent_arguments(config jsonb, column_name text) RETURNS jsonb
+LANGUAGE sql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT jsonb_strip_nulls(jsonb_build_object(
+        'parent', link -> 'reference', 'parent_table', syncfeed.stored_label(link #> '{parent,table}'), 'parent_owner', link #> '{parent,owner}'))
+    FROM syncfeed.link_of(config, column_name) AS link
 $$;
 
 CREATE FUNCTION syncfeed.definition(tbl regclass, config jsonb) RETURNS text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = postgres AS $$
     WITH owners (place, arguments) AS (
         SELECT place, jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_argument(groups))
+                      || syncfeed.parent_arguments(config, column_name)
+                      || jsonb_build_object('parent_table', syncfeed.link_of(config, column_name) #> '{parent,table}')
         FROM syncfeed.owner_columns(config -> 'tracking')),
     tracking (options) AS (
-        SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{}') || jsonb_build_object(
-            'everyone', config #> '{tracking,owner}' = 'null',
+        SELECT (config -> 'tracking') || coalesce((SELECT arguments FROM owners WHERE place = 0), '{"owner": null}') || jsonb_build_object(
+            'everyone', syncfeed.first_owner(config -> 'tracking') IS NULL,
+            'filter', config #> '{tracking,filter,text}',
             -- A column stays excluded after it is dropped, but sync_track would not find it.
             'exclude', syncfeed.in_column_order(tbl, syncfeed.names(config #> '{tracking,exclude}')))),
     calls (place, name, arguments) AS (
         SELECT 0, 'sync_track', syncfeed.named_arguments(
-            options, '{owner,groups,everyone,feed,columns,exclude,key,soft_delete,skip_unchanged,ignore,notify,numbers_as_text}',
+            options, '{owner,groups,parent,parent_table,parent_owner,everyone,feed,columns,exclude,key,soft_delete,filter,
+                       skip_unchanged,ignore,notify,numbers_as_text}',
             '{"everyone": false, "feed": "default", "exclude": [], "skip_unchanged": false, "ignore": [], "notify": false, "numbers_as_text": false}')
         FROM tracking
         UNION ALL
-        SELECT place, 'sync_share', syncfeed.named_arguments(arguments, '{owner,groups}') FROM owners WHERE place > 0
+        SELECT place, 'sync_share', syncfeed.named_arguments(arguments, '{owner,groups,parent,parent_table,parent_owner}')
+        FROM owners WHERE place > 0
         UNION ALL
         SELECT 10, 'sync_track_reads', syncfeed.named_arguments(config -> 'reads', '{peer,watermark,normalizer,unread_flag,notify}', '{"notify": true}')
         UNION ALL
@@ -1439,7 +1866,8 @@ SELECT syncfeed.label(relid) AS table_name,
        relid::regclass AS tbl,
        tracking.feed,
        CASE WHEN (config -> 'ready')::boolean AND syncfeed.is_broken(relid) THEN 'broken'
-            WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false' THEN 'ready'
+            WHEN (config -> 'ready')::boolean AND config #> '{time,ready}' IS DISTINCT FROM 'false'
+                AND NOT config @> '{"links": [{"state": "filling"}]}' THEN 'ready'
             WHEN is_claimed THEN 'adopting' ELSE 'interrupted' END AS state,
        first_owner::name COLLATE "C" AS owner, first_owner IS NULL AS everyone, tracking.key, tracking.columns, tracking.exclude,
        tracking.soft_delete, tracking.skip_unchanged, tracking.ignore, tracking.notify, tracking.numbers_as_text,
@@ -1454,15 +1882,19 @@ SELECT syncfeed.label(relid) AS table_name,
         WHERE indrelid = ANY (syncfeed.leaves(relid)) AND attname = 'sync_version') AS index_bytes,
        work.phase, work.rows_done, work.rows_total, work.seconds_left * interval '1 second' AS time_left,
        syncfeed.definition(relid, config) AS definition,
-       (SELECT syncfeed.groups_label(groups) FROM syncfeed.owner_columns(config -> 'tracking') WHERE place = 0) AS groups,
-       (SELECT jsonb_agg(jsonb_build_object('owner', column_name, 'groups', syncfeed.groups_label(groups)) ORDER BY place)
-        FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares
+       (SELECT syncfeed.stored_label(groups) FROM syncfeed.owner_columns(config -> 'tracking') WHERE place = 0) AS groups,
+       (SELECT jsonb_agg(jsonb_build_object('owner', column_name, 'groups', syncfeed.stored_label(groups))
+                         || syncfeed.parent_arguments(config, column_name) ORDER BY place)
+        FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares,
+       config #>> '{tracking,filter,text}' AS filter,
+       link.parent, link.parent_table, link.parent_owner
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
                               WHERE classid = 'pg_extension'::regclass AND objsubid = 1))) AS claim (is_claimed)
 LEFT JOIN (SELECT relid AS busy, phase, rows_done, rows_total, seconds_left FROM syncfeed.progress) AS work ON is_claimed AND busy = relid,
 syncfeed.first_owner(config -> 'tracking') AS first_owner,
+jsonb_to_record(syncfeed.parent_arguments(config, first_owner)) AS link (parent name, parent_table text, parent_owner name),
 jsonb_to_record(config -> 'tracking') AS tracking (
     feed text, key name[], columns name[], exclude name[], soft_delete name, skip_unchanged boolean,
     ignore name[], notify boolean, numbers_as_text boolean)
@@ -1470,20 +1902,28 @@ WHERE has_any_column_privilege(relid, 'SELECT') OR relid IS NOT NULL AND pg_has_
 COMMENT ON VIEW @extschema@.sync_tables IS 'the tracked tables that the caller may read or monitor: their options, state and size';
 
 -- Default privileges may have withheld the new functions.
-GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.prune_blocks, syncfeed.forget_user,
-    syncfeed.base_type, syncfeed.is_never_null, syncfeed.type_kind, syncfeed.has_row_where, syncfeed.owners, syncfeed.with_owners,
-    syncfeed.owner_columns, syncfeed.first_owner, syncfeed.user_kind, syncfeed.functions_called, syncfeed.overloads,
-    syncfeed.unfitness, syncfeed.require_groups, syncfeed.stable_function, syncfeed.objects_used_by,
-    syncfeed.is_taken_to_read_nothing, syncfeed.cascades_into, syncfeed.reads_of, syncfeed.run_ddl,
+GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.passes_filter, syncfeed.fill_owner, syncfeed.check_link,
+    syncfeed.keys_of_strays, syncfeed.mend, syncfeed.parse_filter, syncfeed.try_filter, syncfeed.prune_blocks, syncfeed.forget_user,
+    syncfeed.table_name, syncfeed.base_type, syncfeed.is_in_partition_key, syncfeed.is_never_null, syncfeed.type_kind,
+    syncfeed.has_row_where, syncfeed.owners, syncfeed.with_owners, syncfeed.owner_columns, syncfeed.first_owner, syncfeed.user_kind,
+    syncfeed.functions_called, syncfeed.overloads, syncfeed.unfitness, syncfeed.require_groups, syncfeed.stable_function,
+    syncfeed.objects_used_by, syncfeed.is_taken_to_read_nothing, syncfeed.cascades_into, syncfeed.reads_of, syncfeed.links,
+    syncfeed.link_of, syncfeed.parent_in, syncfeed.children, syncfeed.require_children_kept, syncfeed.run_ddl,
     syncfeed.triggers_on_whole_rows, syncfeed.warn_of_other_columns, syncfeed.add_column, syncfeed.subscription_fault,
-    syncfeed.subscription_changed, syncfeed.drop_invalid_indexes, syncfeed.require_owner, syncfeed.require_one_user_kind,
-    syncfeed.require_open_to_everyone, syncfeed.require_audience, syncfeed.require_groups_kept, syncfeed.with_shares,
-    syncfeed.tracking_options, syncfeed.sync_indexes, syncfeed.missing_sync_index, syncfeed.require_version_column_free,
-    syncfeed.require_subscribable, syncfeed.apply_options, syncfeed.owner_of_messages, syncfeed.unread_options,
-    syncfeed.require_fillable, syncfeed.stay_in_stretch, syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep,
-    syncfeed.announce_backfill, syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options,
-    syncfeed.history_emptied, syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.groups_argument,
-    syncfeed.groups_label, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
+    syncfeed.subscription_changed, syncfeed.drop_invalid_indexes, syncfeed.obstacle_to_backfill, syncfeed.stay_in_stretch,
+    syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep, syncfeed.announce_backfill, syncfeed.backfill_batch,
+    syncfeed.backfill_all, syncfeed.require_referenced, syncfeed.require_single_key, syncfeed.require_inherited,
+    syncfeed.require_copyable, syncfeed.link_options, syncfeed.require_parent_kept, syncfeed.add_copy, syncfeed.state_of_link,
+    syncfeed.prepare_copy, syncfeed.save_link, syncfeed.reports_updates, syncfeed.renew_triggers, syncfeed.can_fill_quietly,
+    syncfeed.mend_strays, syncfeed.is_in_working_order, syncfeed.follow_parent, syncfeed.links_kept,
+    syncfeed.needless_parent_indexes, syncfeed.parents_of, syncfeed.reports_needlessly, syncfeed.release_parents,
+    syncfeed.require_owner, syncfeed.require_one_user_kind, syncfeed.require_open_to_everyone, syncfeed.require_audience,
+    syncfeed.require_groups_kept, syncfeed.with_shares, syncfeed.tracking_options, syncfeed.sync_indexes,
+    syncfeed.missing_sync_index, syncfeed.require_version_column_free, syncfeed.require_subscribable, syncfeed.apply_options,
+    syncfeed.try_new_filter, syncfeed.owner_of_messages, syncfeed.unread_options, syncfeed.require_fillable,
+    syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options, syncfeed.history_emptied,
+    syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.groups_argument, syncfeed.stored_label,
+    syncfeed.parent_arguments, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
 
 -- They may also have granted the new tables. A routine that was made anew keeps its privileges, and a
 -- new one gets those of sync_pull for the same kind of user id.

@@ -59,6 +59,32 @@ errors! {
     function_made_volatile(function: &str, table: &str): ERRCODE_DATATYPE_MISMATCH,
         "function {function} gives the groups of table \"{table}\", so it must not be volatile", "Declare it STABLE.";
 
+    // Parents
+    own_ancestor(table: &str): ERRCODE_INVALID_RECURSION,
+        "table \"{table}\" would be its own ancestor", "Take the owner from a table that does not take its own from this one.";
+    unfit_parent_key(table: &str, problem: &str, hint: &str): ERRCODE_INVALID_FOREIGN_KEY,
+        "table \"{table}\" cannot have this parent: {problem}", "{hint}";
+    unlike_columns(mismatch: &str): ERRCODE_DATATYPE_MISMATCH,
+        "{mismatch}", "Give both one type. Integers of any width go together, and so do text and varchar.";
+    would_overwrite(table: &str, column: &str, parent: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "column \"{column}\" of table \"{table}\" has values that differ from those of its parent \"{parent}\"",
+        "Name a new column as the owner. If the values are only stale copies, set them to NULL and run the same CALL again.";
+    owner_does_not_fit(table: &str, column: &str): ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+        "column \"{column}\" of table \"{table}\" cannot hold the owner of the row's parent", "Give it the type of the parent's owner column.";
+    move_was_skipped(table: &str, column: &str): ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+        "a trigger or a rule on table \"{table}\" kept a row from following its parent", "It must let an UPDATE of column \"{column}\" through.";
+    parent_in_use(parent: &str, child: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+        "cannot drop table \"{parent}\" because table \"{child}\" takes an owner from it",
+        "Drop both in one command, or first run CALL sync_untrack() or sync_unshare() on \"{child}\".";
+    link_would_break(problem: &str, child: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+        "table \"{child}\" could no longer follow its parent: {problem}", "First run CALL sync_untrack() or sync_unshare() on \"{child}\".";
+
+    // Filters
+    filter_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "the filter is longer than {most} bytes", "Store its verdict in a column, and filter by that.";
+    temporary_function(): ERRCODE_INVALID_OBJECT_DEFINITION,
+        "it calls a temporary function", "Create the function in a permanent schema.";
+
     // Requests
     bad_request(problem: &str, hint: &str): ERRCODE_INVALID_PARAMETER_VALUE, "{problem}", "{hint}";
     list_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
@@ -209,6 +235,39 @@ pub fn in_groups_function(mut failure: Failure, function: &str) -> ! {
     failure.raise()
 }
 
+/// The position of a parser's error would be taken for one in the user's own statement, so it is left out.
+pub fn in_filter(failure: Failure, table: &str) -> ! {
+    if !is_bad_value(&failure) {
+        failure.raise();
+    }
+    let message = format!(
+        "the filter of table \"{table}\": {}",
+        failure.message.replace("index predicate", "filter")
+    );
+    let hint = "A filter is an immutable condition on the row's own columns, and must not fail on any row.";
+    failure.reworded(message, hint).raise()
+}
+
+pub fn filter_would_break(failure: Failure, table: &str) -> ! {
+    if !is_bad_value(&failure) {
+        failure.raise();
+    }
+    // What a tree names by number is reported so once it has been dropped.
+    let is_dropped = failure.is(ERRCODE_INTERNAL_ERROR);
+    let cause = if is_dropped {
+        "It uses what would be dropped.".into()
+    } else {
+        format!("Postgres says: {}.", failure.message)
+    };
+    Failure::new(
+        ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+        format!("the filter of table \"{table}\" would no longer work"),
+    )
+    .detail(cause)
+    .hint("First run CALL sync_track() with another filter, or with none.")
+    .raise()
+}
+
 pub fn in_request_filter(mut failure: Failure, table: &str, column: &str) -> ! {
     if is_bad_value(&failure) {
         let cause = clip(&failure.message);
@@ -261,6 +320,13 @@ pub fn warn_of_publication(table: &str, column: &str) {
         message,
         "sync_track keeps no earlier option. To keep the column private, call it again with exclude or columns.",
     );
+}
+
+pub fn warn_of_strays(table: &str, column: &str) {
+    let message = format!(
+        "column \"{column}\" of table \"{table}\" no longer matches its parent, so the feed refuses the table"
+    );
+    warn(message, "Run the CALL that gave the table its parent again, which mends it.");
 }
 
 pub fn warn_of_closing(tables: &[&str], reason: &str, hint: &str) {

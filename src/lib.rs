@@ -13,6 +13,7 @@ mod install;
 mod json;
 mod model;
 mod notify;
+mod parents;
 mod push;
 mod reads;
 mod rules;
@@ -35,6 +36,7 @@ pub extern "C-unwind" fn _PG_init() {
     settings::register();
     pg::Watch::register_callbacks();
     pg::ddl::register_callback();
+    pg::commit::register_callback();
 }
 
 pg::sql_functions! {
@@ -64,6 +66,13 @@ pg::sql_functions! {
     syncfeed_save => admin::save,
     syncfeed_forget => admin::forget,
     syncfeed_backfill => admin::backfill,
+    syncfeed_fill_owner => admin::fill_owner,
+    syncfeed_check_link => admin::linking::check_link,
+    syncfeed_keys_of_strays => admin::linking::keys_of_strays,
+    syncfeed_mend => admin::linking::mend,
+    syncfeed_parse_filter => admin::filtering::parse_filter,
+    syncfeed_try_filter => admin::filtering::try_filter,
+    syncfeed_passes_filter => admin::filtering::passes_filter,
     syncfeed_is_refused => admin::is_refused,
     syncfeed_build_index => admin::primitives::build_index,
     syncfeed_can_commit => admin::primitives::can_commit,

@@ -1,5 +1,6 @@
 //! What the tests share: throwaway clusters, connections, and a device that follows the client loop.
 
+mod background;
 mod certificate;
 mod cluster;
 mod device;
@@ -10,6 +11,7 @@ mod session;
 
 use std::time::{Duration, Instant};
 
+pub use background::Background;
 pub use certificate::Certificate;
 pub use cluster::{Cluster, Install};
 pub use device::{Change, Device};

@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["notify.rs"],
     &["history"],
     &["caller"],
-    &["rules"],
+    &["parents", "rules"],
     &["admin", "capture", "feed", "push", "reads"],
     &["install.rs", "tests.rs"],
     &["lib.rs"],

@@ -4,11 +4,13 @@ use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Val
 use pg::{Privilege, access, catalog, heap, row_security, session};
 
 use crate::caller::rights;
+use crate::error::Fault;
 use crate::history::Runs;
-use crate::model::{Audience, fires_after_stamp};
+use crate::model::{Audience, Link, LinkState, fires_after_stamp};
 use crate::model::{
     Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table, Unread,
 };
+use crate::parents::Tie;
 
 struct Report<'call> {
     result: ResultSet<'call>,
@@ -64,7 +66,9 @@ pub fn check(call: &Call) -> Reply<'_> {
 /// It neither waits for a lock nor keeps one, so that `sync_tables` answers during a migration.
 pub fn is_refused(call: &Call) -> Reply<'_> {
     let oid = call.required(0, "tbl").as_oid();
-    let is_refused = |table: &Table| !table.faults.is_empty() || lacks_access_set_up(table);
+    let is_refused = |table: &Table| {
+        !table.faults.is_empty() || filter_fault(table).is_some() || lacks_access_set_up(table)
+    };
     let verdict =
         || Table::try_open(oid).is_some_and(|table| table.as_deref().map_or(true, is_refused));
     call.reply(Value::bool(session::without_waiting(verdict).unwrap_or(false)))
@@ -98,6 +102,10 @@ fn check_table(report: &mut Report, table: &Table) {
         let problem = "the rows of its inheritance children are not synced";
         report.warning(problem, "Use declarative partitioning instead.");
     }
+    if let Some(fault) = filter_fault(table) {
+        report.error(&fault.problem, &fault.hint);
+    }
+    table.entry.config.links.iter().for_each(|link| check_link(report, &table.entry, link));
     check_time(report, table);
     check_reads(report, registry, &table.entry.config);
 }
@@ -105,6 +113,57 @@ fn check_table(report: &mut Report, table: &Table) {
 fn unfinished(report: &mut Report, procedure: &str, step: &str) {
     let hint = format!("If it is no longer running, run the same CALL {procedure}() again.");
     report.error(&format!("adoption is unfinished: {procedure} has yet to {step}"), &hint);
+}
+
+fn filter_fault(table: &Table) -> Option<Fault> {
+    let filter = table.entry.config.tracking.filter.as_ref()?;
+    let failure = session::attempt(|| filter.compile(table.oid(), table.oid())).err()?;
+    let hint = "Restore what it names, or run CALL sync_track() with another filter.";
+    Some(Fault::new(format!("its filter cannot be run: {}", failure.message), hint))
+}
+
+/// It reads every row of the table, and looks its parent up.
+fn check_link(report: &mut Report, child: &Entry, link: &Link) {
+    // A parent that is missing is among the table's faults.
+    let Ok(tie) = Tie::new(&Registry::current(), child.oid, link) else { return };
+    let (owner, parent) = (&link.owner, &link.parent.table);
+    let again = "Run the CALL that gave the table its parent again.";
+    if link.state == LinkState::Filling {
+        let problem = format!(
+            "adoption is unfinished: column \"{owner}\" has yet to be filled from \"{parent}\""
+        );
+        return report.error(&problem, again);
+    }
+    if let Some(fault) = tie.lost_key() {
+        return report.error(&fault.problem, &fault.hint);
+    }
+    if link.state == LinkState::Ready && !tie.is_watched() {
+        report.error(
+            &format!("its rows do not follow the moves of their parent \"{parent}\""),
+            again,
+        );
+    }
+    if !tie.is_indexed() {
+        let problem = format!(
+            "column \"{}\" has no index, so each new or moved parent reads the whole table",
+            link.reference
+        );
+        report.warning(&problem, again);
+    }
+    let mut strays = 0_u64;
+    tie.find_stray(
+        |_| true,
+        |_| {
+            strays += 1;
+            None::<()>
+        },
+    );
+    if strays > 0 {
+        let problem = format!(
+            "column \"{owner}\" differs from its parent \"{parent}\" in {strays} of its rows"
+        );
+        report.error(&problem, again);
+    }
 }
 
 fn check_time(report: &mut Report, table: &Table) {

@@ -2,12 +2,13 @@
 //! is not known to be harmless is an event. It changes nothing.
 
 use pg::alter::{Clause, Using};
+use pg::json::BigNumbers;
 use pg::{Generated, Kind, Lock, Memory, Relation, Row, Scratch, Snapshot, Type, Value};
 
 use super::retyping::{Declared, keeps_json};
 use super::shape::{ColumnShape, Member, Shape};
 use crate::history::resets::Event;
-use crate::model::ColumnRole::{Key, Owner, Share, SoftDelete, Version};
+use crate::model::ColumnRole::{Filtered, Key, Owner, Share, SoftDelete, Version};
 use crate::model::{Entry, Roles};
 
 pub struct Difference<'a> {
@@ -43,6 +44,21 @@ impl Difference<'_> {
             || self.clauses.is_empty() && self.was_any_rewritten()
     }
 
+    /// Whether a member's writes were noticed before and are not now; or with `on`, the reverse.
+    pub fn turns_triggers(&self, on: bool) -> bool {
+        let was_otherwise =
+            |new: &Member| self.before.member(new.oid).is_some_and(|old| old.is_stamped() != on);
+        self.after.members.iter().any(|new| new.is_stamped() == on && was_otherwise(new))
+    }
+
+    pub fn retypes(&self, name: &str) -> bool {
+        self.using(name).is_some()
+    }
+
+    pub fn retypes_any_column(&self) -> bool {
+        self.clauses.iter().any(|clause| matches!(clause, Clause::Retype { .. }))
+    }
+
     /// What happened to the columns that devices can tell of. `roles` go by their new names.
     pub fn column_events(&self, roles: &Roles) -> Vec<Event<'_>> {
         let Self { entry, before, after, .. } = self;
@@ -51,7 +67,9 @@ impl Difference<'_> {
         let filled = added.filter(|new| roles.publishes(&new.name) && self.was_filled(&new.name));
         let filled = filled.map(|new| (&new.name, "added with a value"));
         let places_rows = |name| entry.roles.has(name, &[Key, Owner, Share, SoftDelete]);
-        let moves_rows = |name| places_rows(name) && self.has_new_values(name);
+        let moves_rows = |name| {
+            places_rows(name) && self.has_new_values(name) || entry.roles.has(name, &[Filtered])
+        };
         let all = before.columns.iter().filter_map(change).chain(filled);
         all.map(|(name, what)| Event::Column { name, what, moves_rows: moves_rows(name) }).collect()
     }
@@ -64,10 +82,13 @@ impl Difference<'_> {
         if new.name != *name && (roles.publishes(name) || new_roles.publishes(&new.name)) {
             return Some("renamed");
         }
-        if roles.publishes(name) || roles.has(name, &[Owner, Share, Version]) {
+        if roles.has(name, &[Filtered]) && !compares_alike(old, new) {
+            return Some("retyped");
+        }
+        if roles.publishes(name) || roles.has(name, &[Owner, Share, Version, Filtered]) {
             return self.change_of_values(old, new);
         }
-        // Only whether it is NULL or true counts, and no cast changes that.
+        // Only whether it is NULL, 0 or true counts, and no cast changes that.
         let is_computed =
             self.is_recomputed(old, new) || self.using(name) == Some(&Using::Expression);
         (roles.has(name, &[SoftDelete]) && is_computed).then_some("recomputed")
@@ -79,7 +100,7 @@ impl Difference<'_> {
         } else if old.ty == new.ty && old.parts_changed_to(new) {
             Some("changed through its type")
         } else {
-            (!self.is_retyped_harmlessly(old, new)).then_some("retyped")
+            (!self.is_retyped_harmlessly(old, new, self.entry.numbers())).then_some("retyped")
         }
     }
 
@@ -89,7 +110,8 @@ impl Difference<'_> {
         let pair = old.and_then(|old| Some((old, self.after.column(old.number)?)));
         pair.is_some_and(|(old, new)| {
             self.is_recomputed(old, new)
-                || self.was_any_rewritten() && !self.is_retyped_harmlessly(old, new)
+                || self.was_any_rewritten()
+                    && !self.is_retyped_harmlessly(old, new, BigNumbers::AsNumbers)
         })
     }
 
@@ -109,13 +131,18 @@ impl Difference<'_> {
             || has_new_expression && self.using(&old.name).is_none()
     }
 
-    fn is_retyped_harmlessly(&self, old: &ColumnShape, new: &ColumnShape) -> bool {
+    fn is_retyped_harmlessly(
+        &self,
+        old: &ColumnShape,
+        new: &ColumnShape,
+        numbers: BigNumbers,
+    ) -> bool {
         let Some(using) = self.using(&old.name) else {
             return (old.ty, old.typmod) == (new.ty, new.typmod);
         };
         let Some((from, to)) = old.declared().zip(new.declared()) else { return false };
         let has_same_bytes = !self.was_any_rewritten() && old.expression.is_none();
-        let keeps_json_of = |from| keeps_json(from, to, using, self.entry.numbers());
+        let keeps_json_of = |from| keeps_json(from, to, using, numbers);
         // A text that was cut to fit has just the length of the bound.
         let nothing_was_cut = |bound| {
             keeps_json_of(from.no_longer_than(bound)) && !self.has_text_of_length(&new.name, bound)
@@ -173,4 +200,9 @@ fn text_survives(old: &ColumnShape, new: &ColumnShape) -> bool {
     };
     let types = old.declared().map(Declared::ty).zip(new.declared().map(Declared::ty));
     types.is_some_and(is_alike) && old.collation == new.collation && !old.parts_changed_to(new)
+}
+
+/// Whether a condition on the same values has the same result. Under citext, say, it need not.
+fn compares_alike(old: &ColumnShape, new: &ColumnShape) -> bool {
+    (old.ty, old.collation) == (new.ty, new.collation) || text_survives(old, new)
 }

@@ -14,7 +14,7 @@ use pg::{Call, Lock, Oid, Relation, Reply, Snapshot};
 use super::affected::{self, Catalogs};
 use super::difference::Difference;
 use super::shape::Shape;
-use super::{functions, members, store};
+use super::{filters, functions, links, members, store};
 use crate::error;
 use crate::history::resets::{self, Event, Event::*};
 use crate::model::{Config, Entry, Layout, Registry, Roles, VERSION_COLUMN};
@@ -25,7 +25,7 @@ thread_local! {
 }
 
 pub fn ddl_starts(call: &Call) -> Reply<'_> {
-    ddl::command_starts(call);
+    ddl::command_starts(call, filters::meanings);
     Reply::NULL
 }
 
@@ -39,6 +39,7 @@ pub fn ddl_ends(call: &Call) -> Reply<'_> {
     let compare_all = || tables.into_iter().for_each(|table| compare(table, &command));
     pg::finally(compare_all, || FOLLOWING.set(false));
     functions::follow(&command);
+    filters::follow(&command);
     affected::warn_of_swaps(&Registry::current(), &command);
     Reply::NULL
 }
@@ -50,6 +51,7 @@ fn compare(table: Oid, command: &Command) {
     let Some(entry) = registry.entry(table) else { return };
     let Some(before) = Shape::read(&registry, table, &catalogs.before) else { return };
     let Some(after) = Shape::read(&registry, table, &catalogs.after) else {
+        links::require_no_children(&registry, entry);
         return store::remove(&registry, table);
     };
     let Statement { clauses, target, .. } = &command.statement;
@@ -100,6 +102,7 @@ fn follow(registry: &Registry, change: &Difference) {
     }
     follow_in_watermark_tables(change);
     resets::after(registry, &followed, &events);
+    links::follow(change, &events);
 }
 
 /// Whether the key was unique before this transaction, so that no snapshot can see it otherwise.
@@ -120,6 +123,9 @@ fn with_new_names(change: &Difference) -> Config {
     }
     for (_, name) in config.mentions() {
         *name = change.new_name(name).unwrap_or(name).to_owned();
+    }
+    if let Some(filter) = filters::with_new_columns(change) {
+        config.tracking.filter = Some(filter);
     }
     config
 }

@@ -45,8 +45,8 @@ fn find_stable(registry: &Registry, name: &GroupsName, at: &Snapshot) -> Option<
     Some(found?.parse::<u32>().ok()?.into())
 }
 
-/// `pg_restore --clean` drops triggers first, and then may come to the function before the table.
-fn is_stamped(table: &Entry) -> bool {
+/// `pg_restore --clean` drops triggers first, and then may come to what a table needs before the table.
+pub fn is_stamped(table: &Entry) -> bool {
     let triggers = Relation::try_open(table.oid, Lock::Read).map(|table| table.triggers());
     triggers.into_iter().flatten().any(|trigger| trigger.name == STAMP_TRIGGER)
 }

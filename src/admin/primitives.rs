@@ -4,8 +4,7 @@
 use pg::{Call, Index, Lock, Relation, Reply, Trigger, Type, Value};
 use pg::{Mode, literal, names, session, spi, worker};
 
-use super::store::owned_table;
-use crate::caller::rights;
+use crate::caller::rights::{self, owned_table};
 use crate::error;
 use crate::history::{Runs, resets};
 use crate::model::{Registry, stored};
@@ -28,7 +27,7 @@ pub fn record_run(_: &Call) -> Reply<'_> {
 pub fn config(call: &Call) -> Reply<'_> {
     let registry = Registry::current();
     let Some(entry) = registry.entry(owned_table(call, "tbl")) else { return Reply::NULL };
-    let config = stored::encode(&entry.config).to_string();
+    let config = stored::for_procedures(&entry.config).to_string();
     call.reply(literal::parse(call.memory(), &config, Type::JSONB, -1))
 }
 

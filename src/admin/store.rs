@@ -8,19 +8,13 @@ use pg::{
     Call, Column, Lock, Memory, Oid, Relation, Reply, Value, catalog, json, literal, session,
 };
 
-use crate::caller::rights;
+use super::linking;
+use crate::caller::rights::{self, owned_table};
 use crate::error::{self, Fault};
 use crate::history::resets::{self, Event};
 use crate::model::{ClosedTables, Config, Entry, Layout, Name, Registry, Roles, stored};
 
 const MOST_TABLES_IN_A_FEED: usize = 1000;
-
-/// The call's first argument, which the caller must own.
-pub fn owned_table(call: &Call, name: &str) -> Oid {
-    let table = call.required(0, name).as_oid();
-    rights::require_table_owner(table);
-    table
-}
 
 pub fn write(registry: &Registry, entry: &Entry) {
     let is_unchanged = |old: &Rc<Entry>| {
@@ -56,6 +50,7 @@ pub fn save(call: &Call) -> Reply<'_> {
     }
     let new = Entry::new(relation.oid(), name, config);
     require_acceptable(&registry, &relation, old_config, &new);
+    linking::require_acceptable(&registry, old.map(|old| &**old), &new);
     let layout = Layout::required(&relation, &new);
     let were_closed = ClosedTables::current();
     write(&registry, &new);
@@ -123,8 +118,11 @@ fn new_options(old: &Entry, new: &Entry, layout: &Layout) -> Option<Event<'stati
         Some(Event::NewKeyOrOwner)
     } else if owners != earlier {
         Some(Event::NewShare)
-    } else if before.feed != after.feed || before.soft_delete != after.soft_delete {
-        Some(Event::NewFeedOrSoftDelete)
+    } else if before.feed != after.feed
+        || before.soft_delete != after.soft_delete
+        || before.filter != after.filter
+    {
+        Some(Event::NewFeedOrFilter)
     } else {
         // Devices may have missed any number of changes to a column that was ignored.
         let is_no_longer_ignored =

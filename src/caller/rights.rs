@@ -1,6 +1,6 @@
 //! What the role that runs a call may do.
 
-use pg::{Column, Oid, Privilege, access, catalog, names};
+use pg::{Call, Column, Oid, Privilege, access, catalog, names};
 
 use crate::error;
 use crate::model::{Registry, Table};
@@ -32,6 +32,13 @@ pub fn require_table_owner(table: Oid) {
     if !catalog::owner_of(table).is_some_and(access::acts_as) {
         error::not_table_owner(&names::of_relation(table));
     }
+}
+
+/// The call's first argument, which the caller must own.
+pub fn owned_table(call: &Call, name: &str) -> Oid {
+    let table = call.required(0, name).as_oid();
+    require_table_owner(table);
+    table
 }
 
 pub fn require_extension_owner(registry: &Registry) {

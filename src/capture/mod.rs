@@ -1,7 +1,8 @@
-//! The triggers on a tracked table. One runs before each write and rebuilds the row once; no row
-//! trigger runs a query.
+//! The triggers on a tracked table. One runs before each write and rebuilds the row once. No row
+//! trigger runs a query, other than to move children.
 
 mod announce;
+mod family;
 mod target;
 mod tombstone;
 
@@ -13,6 +14,7 @@ use self::target::Target;
 use crate::caller::privacy;
 use crate::history::resets::{self, Event};
 use crate::model::Registry;
+use crate::parents::Tie;
 use crate::rules::Draft;
 use crate::{error, history, settings};
 
@@ -27,9 +29,15 @@ pub fn stamp(call: &Call) -> Reply<'_> {
     let (old, mut draft) = (trigger.old_row(), Draft::new(new));
 
     target.rules.apply(&target.layout, old, &mut draft);
+    target.family.copy_owners(call.memory(), old, &mut draft);
+    // An insert is judged too, so that a filter which fails on the row stops its writer and not its readers.
+    let deletes = target.is_deleted(&draft);
     if let Some(old) = &old {
         announce::advance(target, old, &draft);
-        if tombstone::may_leave_owner(target, &trigger, old, &draft) {
+        if target.may_move_children(&trigger, old, &draft) {
+            trigger.lock_as_for_new_key();
+        }
+        if tombstone::may_leave_owner(target, &trigger, old, &draft, deletes) {
             tombstone::add(target, old);
         }
     }
@@ -54,7 +62,7 @@ fn set_stamps<'a>(target: &'a Target, unchanged: Option<Row<'a>>, draft: &mut Dr
     }
 }
 
-/// AFTER DELETE, and with `notify` also AFTER INSERT OR UPDATE.
+/// AFTER DELETE, and with `notify` or children also AFTER INSERT OR UPDATE.
 pub fn after_write(call: &Call) -> Reply<'_> {
     let trigger = Trigger::of(call);
     if trigger.is_before() {
@@ -73,6 +81,7 @@ pub fn after_write(call: &Call) -> Reply<'_> {
         }
         _ => {}
     }
+    target.family.move_children(call.memory(), trigger.old_row(), trigger.new_row());
     trigger.proceed()
 }
 
@@ -92,9 +101,13 @@ pub fn truncated(call: &Call) -> Reply<'_> {
     }
     let registry = Registry::current();
     if let Some(entry) = registry.containing(trigger.relation().oid()) {
-        let this = Some((entry.oid, session::transaction_id(), session::command_id()));
-        if LAST_TRUNCATE.replace(this) != this {
+        let this = || Some((entry.oid, session::transaction_id(), session::command_id()));
+        if LAST_TRUNCATE.get() != this() {
             resets::after(&registry, entry, &[Event::Truncated]);
+            for (child, link) in registry.children_of(&entry.name) {
+                Tie::required(&registry, child, link).mend_all(|_| true);
+            }
+            LAST_TRUNCATE.set(this());
         }
     }
     trigger.proceed()

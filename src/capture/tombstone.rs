@@ -9,13 +9,17 @@ use pg::{Row, Trigger, literal};
 
 use super::target::Target;
 use crate::history::{self, EVERYONE, Stream};
-use crate::model::Layout;
 use crate::rules::Draft;
 use crate::settings;
 
-pub fn may_leave_owner(target: &Target, trigger: &Trigger, old: &Row, draft: &Draft) -> bool {
-    let written = target.layout.soft_delete.as_ref().filter(|column| !column.is_generated());
-    let deletes = Layout::means_deleted(written.and_then(|column| draft.get(column)));
+/// `deletes` if the new row is known to count as deleted.
+pub fn may_leave_owner(
+    target: &Target,
+    trigger: &Trigger,
+    old: &Row,
+    draft: &Draft,
+    deletes: bool,
+) -> bool {
     let moves = || target.identity.change(trigger, old, draft);
     !target.has_last_word || moves() || deletes && settings::RECORD_DELETES.get()
 }

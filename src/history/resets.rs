@@ -25,13 +25,15 @@ pub enum Event<'a> {
     TriggersWereOff,
     PartitionAttached,
     PartitionRemoved,
+    /// A function in its filter has another definition.
+    FilterRedefined,
 
     /// It is shared, and its owner columns no longer look to devices as they did.
     OwnersRespelled,
 
     NewKeyOrOwner,
     NewShare,
-    NewFeedOrSoftDelete,
+    NewFeedOrFilter,
     OtherNewOption,
 }
 
@@ -52,8 +54,9 @@ impl Event<'_> {
             Self::PartitionRemoved => {
                 (Cause::Rows, "a partition that may have had rows was detached or dropped")
             }
+            Self::FilterRedefined => (Cause::Rows, "a function in its filter changed"),
             Self::OwnersRespelled => (Cause::Form, "an owner column looks different"),
-            Self::NewKeyOrOwner | Self::NewFeedOrSoftDelete => (Cause::Rows, "its options changed"),
+            Self::NewKeyOrOwner | Self::NewFeedOrFilter => (Cause::Rows, "its options changed"),
             Self::NewShare => (Cause::Rows, "it is shared in a new way"),
             Self::OtherNewOption => (Cause::Form, "its options changed"),
         };
@@ -69,7 +72,7 @@ impl Event<'_> {
     /// old name or type would drop all its rows at the next `retain`.
     fn is_optional(&self) -> bool {
         !self.spoils_tombstones()
-            && !matches!(self, Self::NewFeedOrSoftDelete | Self::NewShare | Self::OwnersRespelled)
+            && !matches!(self, Self::NewFeedOrFilter | Self::NewShare | Self::OwnersRespelled)
     }
 }
 

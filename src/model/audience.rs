@@ -83,8 +83,7 @@ impl<C> Audience<C> {
     }
 }
 
-/// It is null for everyone, and the column's name for one user. That of a shared table is a list, on
-/// which release 0.1.0 fails. A new key beside the name would be skipped, and send channel 7 to user 7.
+/// It is null for everyone, and the column's name for one user. That of a shared table is a list.
 impl Serialize for Audience<String> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if self.is_shared() {
@@ -102,9 +101,10 @@ impl<'de> Deserialize<'de> for Audience<String> {
             Json::String(column) => vec![OwnerColumn { column, groups: None }],
             list => Vec::deserialize(list).map_err(de::Error::custom)?,
         };
-        if !(1..=MOST_OWNER_COLUMNS).contains(&owners.len()) {
-            return Err(de::Error::invalid_length(owners.len(), &"1 to 8 owner columns"));
+        match owners.len() {
+            0 => Ok(Self::Everyone),
+            1..=MOST_OWNER_COLUMNS => Ok(Self::Owners(owners)),
+            count => Err(de::Error::invalid_length(count, &"at most 8 owner columns")),
         }
-        Ok(Self::Owners(owners))
     }
 }

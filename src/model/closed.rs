@@ -47,7 +47,14 @@ impl ClosedTables {
             let Reads { relations, sources, opaque } = watched_reads_of(&registry, function, watch);
             let tracked = |relation: u32| registry.containing(relation.into());
             let reason = format!("the groups function {function} reads rows there");
-            closed.add(relations.into_iter().filter_map(tracked), &reason, USE_SQL);
+            let read = Vec::from_iter(relations.into_iter().filter_map(tracked));
+            closed.add(read.iter().copied(), &reason, USE_SQL);
+
+            let ancestors = read.iter().flat_map(|table| registry.ancestry(table));
+            let reason = format!(
+                "rows there are the parents of rows that the groups function {function} reads"
+            );
+            closed.add(ancestors.filter_map(|it| registry.entry(it.oid)), &reason, USE_SQL);
 
             let cascading = sources.into_iter().filter(|&(_, can_start)| can_start);
             let reason = format!(

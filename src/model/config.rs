@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, Name, OwnerColumn};
+use super::{Audience, Filter, Link, Name, OwnerColumn};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Config {
@@ -19,6 +19,9 @@ pub struct Config {
     pub unread: Option<Unread>,
     pub time: Option<Time>,
     pub rules: Vec<Rule>,
+    /// Stored only if there are any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Link>,
 }
 
 /// The arguments of `sync_track`.
@@ -35,6 +38,9 @@ pub struct Tracking {
     pub ignore: Vec<String>,
     pub notify: bool,
     pub numbers_as_text: bool,
+    /// Stored only if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub filter: Option<Filter>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -86,6 +92,10 @@ pub enum Ties {
 }
 
 impl Config {
+    pub fn link_of(&self, owner: &str) -> Option<&Link> {
+        self.links.iter().find(|link| link.owner == owner)
+    }
+
     /// An excluded name stays excluded, in case the column comes back.
     pub fn forget_column(&mut self, column: &str) {
         let rules = self.rules.iter_mut().flat_map(|rule| &mut rule.columns);

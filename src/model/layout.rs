@@ -3,7 +3,7 @@
 use pg::json::{self, BigNumbers};
 use pg::{Buffer, Column, Generated, Kind, Relation, Row, Value, catalog};
 
-use super::{Audience, ColumnRole, Entry, OwnerColumn, VERSION_COLUMN};
+use super::{Audience, ColumnRole, Entry, OwnerColumn, RowFilter, VERSION_COLUMN};
 use crate::error::{Fault, clip};
 
 pub struct Layout {
@@ -15,6 +15,7 @@ pub struct Layout {
     salts: Vec<i64>,
     pub version: Column,
     pub soft_delete: Option<Column>,
+    pub filter: Option<RowFilter>,
     pub stamp: Option<Column>,
     pub watermark: Option<Column>,
     pub peer: Option<Column>,
@@ -30,7 +31,10 @@ fn suits(column: &Column, role: ColumnRole) -> bool {
         ColumnRole::Version => is_written_as(Int8),
         ColumnRole::Stamp => is_written_as(Timestamptz),
         ColumnRole::UnreadFlag => is_written_as(Bool),
-        ColumnRole::SoftDelete => matches!(column.ty.kind(), Bool | Date | Timestamp | Timestamptz),
+        ColumnRole::SoftDelete => {
+            column.ty.is_integer()
+                || matches!(column.ty.kind(), Bool | Date | Timestamp | Timestamptz)
+        }
         ColumnRole::Watermark => column.ty.is_integer(),
         _ => true,
     }
@@ -68,7 +72,12 @@ impl Layout {
             names.map(|(_, name)| find(&all, name, role)).collect::<Result<Vec<_>, _>>()
         };
         let published = all.iter().filter(|column| entry.roles.publishes(&column.name));
+        let (filtered, oids) = (with_role(ColumnRole::Filtered)?, [entry.oid, relation.oid()]);
         Ok(Self {
+            filter: tracking
+                .filter
+                .as_ref()
+                .map(|it| RowFilter::new(it, &entry.name, oids, filtered)),
             published: published.cloned().collect(),
             key: with_role(ColumnRole::Key)?,
             audience: tracking.audience.try_map(|name| find(&all, name, ColumnRole::Owner))?,
@@ -105,7 +114,12 @@ impl Layout {
 
     /// The columns that decide whom a row reaches.
     pub fn audience_columns(&self) -> impl Iterator<Item = &Column> {
-        self.audience.columns().chain(&self.soft_delete)
+        self.audience.columns().chain(self.deleting_columns())
+    }
+
+    /// The columns that decide whether a row counts as deleted.
+    pub fn deleting_columns(&self) -> impl Iterator<Item = &Column> {
+        self.soft_delete.iter().chain(self.filter.iter().flat_map(|filter| &filter.columns))
     }
 
     /// What the history of a value is filed under, from its hash and the place of its owner column.
@@ -115,18 +129,36 @@ impl Layout {
 
     /// What a value of the soft-delete column says.
     pub fn means_deleted(value: Option<Value>) -> bool {
-        value.is_some_and(|value| value.ty().kind() != Kind::Bool || value.as_bool())
+        value.is_some_and(|value| match value.ty().kind() {
+            Kind::Bool => value.as_bool(),
+            _ => !value.ty().is_integer() || value.as_int() != 0,
+        })
     }
 
+    /// Whether the row is soft-deleted, or fails the table's filter.
     pub fn is_deleted(&self, row: &Row) -> bool {
-        self.soft_delete.as_ref().is_some_and(|column| Self::means_deleted(row.get(column)))
+        self.is_deleted_with(|column| row.get(column))
     }
 
-    /// SQL that holds for the rows of `alias` that are not soft-deleted.
+    pub fn is_deleted_with<'v>(&self, value_of: impl Fn(&Column) -> Option<Value<'v>>) -> bool {
+        self.soft_delete.as_ref().is_some_and(|column| Self::means_deleted(value_of(column)))
+            || self.filter.as_ref().is_some_and(|filter| !filter.passes(value_of))
+    }
+
+    /// SQL that holds for the rows of `alias` that do not count as deleted.
     pub fn live_condition(&self, alias: &str) -> String {
-        let Some(column) = &self.soft_delete else { return "true".to_owned() };
-        let test = if column.ty.kind() == Kind::Bool { "IS NOT TRUE" } else { "IS NULL" };
-        format!("{} {test}", column.of(alias))
+        let is_not_deleted = self.soft_delete.as_ref().map(|column| match column.ty.kind() {
+            Kind::Bool => format!("{} IS NOT TRUE", column.of(alias)),
+            _ if column.ty.is_integer() => {
+                format!(
+                    "COALESCE({}::pg_catalog.int8, 0) OPERATOR(pg_catalog.=) 0",
+                    column.of(alias)
+                )
+            }
+            _ => format!("{} IS NULL", column.of(alias)),
+        });
+        let passes = self.filter.as_ref().map(|filter| filter.condition(alias));
+        [is_not_deleted, passes].map(|test| test.unwrap_or("true".into())).join(" AND ")
     }
 
     pub fn key_of<'a>(&self, row: &Row<'a>) -> Vec<Value<'a>> {

@@ -7,7 +7,8 @@ use crate::error::Fault;
 
 // Triggers fire in name order, and the stamp must come after the application's own.
 pub const STAMP_TRIGGER: &str = "zzz_syncfeed_stamp";
-pub const TRIGGERS: [&str; 3] = [STAMP_TRIGGER, "zzz_syncfeed_after", "zzz_syncfeed_truncate"];
+pub const AFTER_TRIGGER: &str = "zzz_syncfeed_after";
+pub const TRIGGERS: [&str; 3] = [STAMP_TRIGGER, AFTER_TRIGGER, "zzz_syncfeed_truncate"];
 pub const TRACK_AGAIN: &str = "Run the table's CALL sync_track() again.";
 
 /// An index, and for each of its columns that are part of the key, its place in the key.
@@ -96,7 +97,7 @@ pub fn fires_after_stamp(trigger: &TriggerDefinition) -> bool {
 }
 
 /// Those of our triggers that would let a write go unnoticed.
-pub(super) fn trigger_faults(relation: &Relation) -> impl Iterator<Item = Fault> {
+pub fn trigger_faults(relation: &Relation) -> impl Iterator<Item = Fault> {
     let (triggers, table) = (relation.triggers(), relation.name());
     TRIGGERS.into_iter().filter_map(move |name| {
         let enable = "Run ALTER TABLE ... ENABLE TRIGGER. Devices then download the table again.";

@@ -1,6 +1,6 @@
 //! This backend's copy of the configuration. It is read below the executor, so no role needs a grant.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use pg::json::BigNumbers;
@@ -9,8 +9,8 @@ use pg::{access, catalog, literal, names, session, spi, wal};
 use rustc_hash::FxHashMap;
 use siphasher::sip::SipHasher13;
 
-use super::{Config, GroupsName, Name, PrivateTable, Roles, stored};
-use crate::error;
+use super::{Config, GroupsName, Link, LinkState, Name, PrivateTable, Roles, stored};
+use crate::error::{self, Fault};
 
 /// A row of `syncfeed.tracked`.
 pub struct Entry {
@@ -25,6 +25,11 @@ pub struct Entry {
 impl Entry {
     pub fn new(oid: Oid, name: Name, mut config: Config) -> Self {
         Self { oid, label: name.to_string(), name, roles: Roles::of(&mut config), config }
+    }
+
+    pub fn require_link(&self, owner: &str) -> &Link {
+        let refuse = || error::bad_config(&self.label, "that column has no parent");
+        self.config.link_of(owner).unwrap_or_else(refuse)
     }
 
     pub fn numbers(&self) -> BigNumbers {
@@ -51,6 +56,10 @@ pub struct Registry {
     feeds: BTreeMap<String, Vec<Rc<Entry>>>,
     /// Each `groups` function, and the tables that name it.
     pub functions: BTreeMap<GroupsName, Vec<Rc<Entry>>>,
+    /// For the name of a parent, the tables that have links to it.
+    children: BTreeMap<Name, Vec<Rc<Entry>>>,
+    /// The tables that have a filter.
+    pub filtered: Vec<Rc<Entry>>,
     pub default_reads: Option<Oid>,
     pub identity: Option<Name>,
     /// Differs after a restore, a copy of the database, `pg_upgrade` and `sync_resync()`.
@@ -111,6 +120,11 @@ impl Registry {
             for function in tracking.audience.functions() {
                 registry.functions.entry(function.clone()).or_default().push(Rc::clone(&entry));
             }
+            registry.filtered.extend(tracking.filter.as_ref().map(|_| Rc::clone(&entry)));
+            for parent in BTreeSet::from_iter(entry.config.links.iter().map(|it| &it.parent.table))
+            {
+                registry.children.entry(parent.clone()).or_default().push(Rc::clone(&entry));
+            }
             if entry.config.ready {
                 registry.feeds.entry(tracking.feed.clone()).or_default().push(Rc::clone(&entry));
             }
@@ -157,6 +171,62 @@ impl Registry {
 
     pub fn named(&self, name: &Name) -> Option<&Rc<Entry>> {
         self.entries.values().find(|entry| entry.name == *name)
+    }
+
+    /// Each link to this parent, with the table that has it.
+    pub fn children_of<'r>(
+        &'r self,
+        parent: &'r Name,
+    ) -> impl Iterator<Item = (&'r Rc<Entry>, &'r Link)> {
+        let children = self.children.get(parent).into_iter().flatten();
+        let links =
+            children.flat_map(|child| child.config.links.iter().map(move |link| (child, link)));
+        links.filter(move |(_, link)| link.parent.table == *parent)
+    }
+
+    pub fn parents_of<'r>(&'r self, child: &'r Entry) -> impl Iterator<Item = &'r Rc<Entry>> {
+        child.config.links.iter().filter_map(|link| self.named(&link.parent.table))
+    }
+
+    /// The table, its parents, theirs, and so on.
+    pub fn ancestry<'r>(&'r self, entry: &'r Entry) -> Vec<&'r Entry> {
+        let (mut all, mut pending) = (Vec::<&Entry>::new(), vec![entry]);
+        while let Some(next) = pending.pop() {
+            if all.iter().all(|known| known.oid != next.oid) {
+                all.push(next);
+                pending.extend(self.parents_of(next).map(|parent| &**parent));
+            }
+        }
+        all
+    }
+
+    pub fn parent_in(&self, link: &Link) -> Result<&Rc<Entry>, Fault> {
+        self.named(&link.parent.table).ok_or_else(|| {
+            let hint = "Restore the parent and track it, or run CALL sync_untrack() or sync_unshare() on its child.";
+            Fault::new(format!("the parent table \"{}\" is missing or not tracked", link.parent.table), hint)
+        })
+    }
+
+    /// Why a row of the table may have an old owner, if it may.
+    pub(super) fn fault_in_ancestry(&self, entry: &Entry) -> Option<Fault> {
+        let fault_in = |child: &Entry, link: &Link| {
+            let Link { owner, parent, .. } = link;
+            let doubt = || {
+                Fault::new(
+                    format!(
+                        "column \"{owner}\" of \"{}\" may no longer match its parent \"{}\", since the triggers of one were off",
+                        child.label, parent.table
+                    ),
+                    format!(
+                        "Enable the triggers, and run the CALL that gave \"{}\" its parent again.",
+                        child.label
+                    ),
+                )
+            };
+            self.parent_in(link).err().or((link.state == LinkState::Doubted).then(doubt))
+        };
+        let mut ancestry = self.ancestry(entry).into_iter();
+        ancestry.find_map(|child| child.config.links.iter().find_map(|link| fault_in(child, link)))
     }
 
     /// Whether another table of its feed has its label, as `"a.b"` in public has that of `a.b`.

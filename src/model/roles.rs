@@ -1,5 +1,6 @@
 //! Why a column matters to a configuration. `mentions` is the one list of where columns are named.
 
+use super::Link;
 use super::config::{Config, Reads, Rule, Tracking};
 
 pub const VERSION_COLUMN: &str = "sync_version";
@@ -11,6 +12,10 @@ pub enum ColumnRole {
     Owner,
     Share,
     SoftDelete,
+    Filtered,
+    /// The column that holds a parent's key, and the one that gets the parent's owner.
+    Reference,
+    Copied,
     /// In `columns`, `exclude` and `ignore`.
     Listed,
     Excluded,
@@ -31,8 +36,11 @@ impl ColumnRole {
     /// The call that must come before the column is dropped, if one must.
     pub fn released_by(self) -> Option<&'static str> {
         match self {
-            Key | Owner | SoftDelete => Some("sync_track() with other options, or sync_untrack()"),
+            Key | Owner | SoftDelete | Filtered => {
+                Some("sync_track() with other options, or sync_untrack()")
+            }
             Share => Some("sync_unshare()"),
+            Reference | Copied => Some("sync_unshare() or sync_untrack()"),
             Peer | Watermark | UnreadFlag => Some("sync_untrack_reads()"),
             Stamp => Some("sync_untrack_time()"),
             Clock => Some("sync_drop_merge_rule()"),
@@ -45,12 +53,16 @@ impl ColumnRole {
 impl Config {
     /// Every mention of one of the table's own columns.
     pub fn mentions(&mut self) -> Vec<(ColumnRole, &mut String)> {
-        let Tracking { audience, key, columns, exclude, soft_delete, ignore, .. } =
+        let Tracking { audience, key, columns, exclude, soft_delete, ignore, filter, .. } =
             &mut self.tracking;
         let mut all: Vec<_> = key.iter_mut().map(|name| (Key, name)).collect();
         let roles = [Owner].into_iter().chain(std::iter::repeat(Share));
         all.extend(roles.zip(audience.owners_mut().iter_mut().map(|owner| &mut owner.column)));
         all.extend(soft_delete.iter_mut().map(|name| (SoftDelete, name)));
+        all.extend(filter.iter_mut().flat_map(|it| &mut it.columns).map(|name| (Filtered, name)));
+        for Link { reference, owner, .. } in &mut self.links {
+            all.extend([(Reference, reference), (Copied, owner)]);
+        }
         all.extend(columns.iter_mut().flatten().map(|name| (Listed, name)));
         all.extend(exclude.iter_mut().map(|name| (Excluded, name)));
         all.extend(ignore.iter_mut().map(|name| (Ignored, name)));

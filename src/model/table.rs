@@ -4,10 +4,10 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use pg::spi::Plans;
-use pg::{Cache, Lock, Oid, Relation, Snapshot, Watch, catalog, names};
+use pg::{Cache, Lock, Oid, Relation, Watch, names};
 use rustc_hash::FxHashMap;
 
-use super::{Entry, GroupsFunction, Layout, Leaf, Registry, leaf};
+use super::{Entry, GroupsFunction, Layout, Leaf, Registry, leaf, members};
 use crate::error::{self, Fault};
 
 pub struct Table {
@@ -40,23 +40,16 @@ impl Table {
     /// Locks the table and its partitions, and describes them as they are under those locks.
     /// `None` if it is no longer tracked.
     pub fn try_open(oid: Oid) -> Option<Result<Rc<Self>, Fault>> {
-        pg::lock(oid, Lock::Read);
-        Watch::changes();
-        loop {
+        let cached = || {
             let registry = Registry::current();
             let entry = registry.entry(oid)?;
             let describe = |watch: &mut Watch| Self::describe(&registry, entry, watch).map(Rc::new);
-            let cached = TABLES.with(|tables| tables.get(oid, describe));
-            let members = (*cached).as_ref().map_or(&[][..], |table| &table.members);
-            if members.len() > 1 {
-                members.iter().for_each(|&member| pg::lock(member, Lock::Read));
-                // Waiting for a partition's lock can bring news of a change.
-                if !Rc::ptr_eq(&cached, &TABLES.with(|tables| tables.get(oid, describe))) {
-                    continue;
-                }
-            }
-            return Some((*cached).clone());
-        }
+            Some(TABLES.with(|tables| tables.get(oid, describe)))
+        };
+        let found = members::locked(oid, cached, |found| {
+            found.as_ref().map_or(&[], |table| &table.members)
+        })?;
+        Some((*found).clone())
     }
 
     /// The same, for a table that must be usable.
@@ -73,12 +66,11 @@ impl Table {
             let hint = "Run CALL sync_prune(), which forgets it.";
             Fault::new("it was dropped while event triggers were off", hint)
         })?;
-        let only = if root.is_partitioned() { "" } else { "ONLY " };
         let mut table = Self {
             entry: Rc::clone(entry),
             serial: DESCRIBED.replace(DESCRIBED.get() + 1),
             schema: root.schema(),
-            sql_name: format!("{only}{}", root.qualified_name()),
+            sql_name: root.name_in_queries(),
             layout: Layout::new(&root, entry)?,
             functions: Vec::new(),
             leaves: Vec::new(),
@@ -93,32 +85,28 @@ impl Table {
             let hint = "Rename one of them, or move it to another feed.";
             table.faults.push(Fault::new("another table has the same name in its feed", hint));
         }
-        let mut pending = vec![entry.oid];
-        while let Some(oid) = pending.pop() {
-            pg::lock(oid, Lock::Read);
-            watch.add(oid);
-            let Some(member) = Relation::try_open(oid, Lock::Held) else { continue };
-            table.members.push(oid);
-            if member.is_partitioned() {
-                table.partitioned_members.push(oid);
-                for child in catalog::children(oid, &Snapshot::latest()) {
-                    if child.is_detaching {
-                        table.faults.push(half_detached(child.oid));
-                    } else {
-                        pending.push(child.oid);
-                    }
-                }
-                continue;
-            }
-            table.faults.extend(leaf::trigger_faults(&member));
-            match Leaf::describe(&member, entry, &table.layout) {
-                Ok(leaf) => table.leaves.push(leaf),
-                Err(fault) => table.faults.push(fault),
-            }
+        table.faults.extend(registry.fault_in_ancestry(entry));
+        table.references.extend(registry.parents_of(entry).map(|parent| parent.oid));
+        if table.layout.filter.is_some() {
+            watch.add_functions();
         }
+        let detaching = members::visit(entry.oid, watch, |member| table.add_member(&member));
+        table.faults.extend(detaching.into_iter().map(half_detached));
         table.leaves.sort_by_key(|leaf| leaf.oid.to_u32());
         table.members.sort_by_key(|member| member.to_u32());
         Ok(table)
+    }
+
+    fn add_member(&mut self, member: &Relation) {
+        self.members.push(member.oid());
+        if member.is_partitioned() {
+            return self.partitioned_members.push(member.oid());
+        }
+        self.faults.extend(leaf::trigger_faults(member));
+        match Leaf::describe(member, &self.entry, &self.layout) {
+            Ok(leaf) => self.leaves.push(leaf),
+            Err(fault) => self.faults.push(fault),
+        }
     }
 
     fn find_functions(&mut self, watch: &mut Watch) {

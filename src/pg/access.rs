@@ -3,7 +3,7 @@
 use pgrx::pg_sys::{self, AclMode, AclResult::ACLCHECK_OK, Oid, pg_attribute_aclcheck};
 
 use crate::Column;
-use crate::setting::Override;
+use crate::setting::{Override, Undone};
 
 #[derive(Clone, Copy)]
 pub enum Privilege {
@@ -75,19 +75,42 @@ pub fn is_monitor() -> bool {
     acts_as(Oid::from_u32(pg_sys::ROLE_PG_MONITOR))
 }
 
-/// Runs our own SQL as another role, under a search_path that nobody else can write to.
-pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+fn switched_to<T>(role: Oid, context: u32, work: impl FnOnce() -> T) -> T {
     let (mut user, mut flags) = (Oid::INVALID, 0);
     // SAFETY: what a SECURITY DEFINER function does. After an error, the abort restores both.
     unsafe {
         pg_sys::GetUserIdAndSecContext(&mut user, &mut flags);
-        pg_sys::SetUserIdAndSecContext(role, flags | pg_sys::SECURITY_LOCAL_USERID_CHANGE as i32);
-        let search_path = Override::new(&[(c"search_path", c"pg_catalog, pg_temp")]);
+        pg_sys::SetUserIdAndSecContext(
+            role,
+            flags | (context | pg_sys::SECURITY_LOCAL_USERID_CHANGE) as i32,
+        );
         let result = work();
-        drop(search_path);
         pg_sys::SetUserIdAndSecContext(user, flags);
         result
     }
+}
+
+fn with_safe_path<T>(work: impl FnOnce() -> T) -> T {
+    let _search_path = Override::new(&[(c"search_path", c"pg_catalog, pg_temp")]);
+    work()
+}
+
+/// Runs our own SQL as another role, under a search_path that nobody else can write to.
+pub fn as_role<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    switched_to(role, 0, || with_safe_path(work))
+}
+
+/// Runs a role's own code as that role, as VACUUM does. It can leave nothing behind in the connection.
+pub(crate) fn restricted_to<T>(role: Oid, work: impl FnOnce() -> T) -> T {
+    switched_to(role, pg_sys::SECURITY_RESTRICTED_OPERATION, || {
+        let _settings = Undone::from_here();
+        with_safe_path(work)
+    })
+}
+
+/// Runs a statement as ON UPDATE CASCADE does: as the table's owner, past its policies.
+pub fn as_key_action<T>(owner: Oid, work: impl FnOnce() -> T) -> T {
+    switched_to(owner, pg_sys::SECURITY_NOFORCE_RLS, work)
 }
 
 /// Runs `work` with only those triggers and event triggers that are enabled for replicas.

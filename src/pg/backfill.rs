@@ -1,4 +1,4 @@
-//! Fills a column's NULLs in place, below the executor: no trigger fires, and no row lock is awaited.
+//! Fills a column in place, below the executor: no trigger fires, and no row lock is awaited.
 
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -7,7 +7,7 @@ use pgrx::itemptr::{item_pointer_get_both, item_pointer_set_all};
 use pgrx::pg_sys::{self, ScanDirection::ForwardScanDirection, TupleTableSlot, table_tuple_lock};
 
 use crate::modify::Modification;
-use crate::{Column, Relation, Row, Snapshot, Value};
+use crate::{Column, Memory, Relation, Row, Scratch, Snapshot, Value};
 use crate::{session, time};
 
 /// A writer that wants a row of the batch waits for its commit, so a batch is also bounded in time.
@@ -20,7 +20,8 @@ pub struct Stretch {
     pub most_rows: i64,
 }
 
-type ValueFor<'f> = &'f dyn Fn(&Row) -> Value<'static>;
+/// The value that a row should have, which may be NULL; `None` if it has that already.
+pub type Correction<'m> = Option<Option<Value<'m>>>;
 
 pub struct Batch {
     pub filled: i64,
@@ -30,7 +31,13 @@ pub struct Batch {
     pub next_block: u32,
 }
 
-pub fn fill(table: &Relation, column: &Column, stretch: &Stretch, value_for: ValueFor) -> Batch {
+/// `correct` gets each row, and the snapshot that it was found under.
+pub fn fill(
+    table: &Relation,
+    column: &Column,
+    stretch: &Stretch,
+    correct: impl for<'m> Fn(Memory<'m>, &Snapshot, &Row) -> Correction<'m>,
+) -> Batch {
     let mut batch = Batch { filled: 0, skipped: None, next_block: stretch.blocks.end };
     if stretch.blocks.is_empty() || !table.stores_rows() {
         return batch;
@@ -38,25 +45,34 @@ pub fn fill(table: &Relation, column: &Column, stretch: &Stretch, value_for: Val
     let (snapshot, deadline) = (Snapshot::latest(), time::now() + LONGEST_BATCH_MICROSECONDS);
     let mut last_block = stretch.blocks.start;
     // SAFETY: the table stores rows, the snapshot is active, and each row is used before the next.
-    snapshot.while_active(|| unsafe {
-        let mut updater = Updater::open(table, &snapshot, &stretch.blocks);
+    let sweep = |memory: Memory| unsafe {
+        let (mut updater, mut scratch) =
+            (Updater::open(table, &snapshot, &stretch.blocks), Scratch::new(memory));
         while let Some((block, line)) = updater.advance() {
             let is_new_block = std::mem::replace(&mut last_block, block) != block;
             if batch.filled >= stretch.most_rows.max(1) || is_new_block && time::now() > deadline {
                 batch.next_block = block;
                 break;
             }
-            let is_due = (i64::from(line) - 1) % 8 < stretch.eighths;
-            let row = is_due.then(|| Row::in_slot(updater.scanned));
-            let Some(row) = row.filter(|row| row.get(column).is_none()) else { continue };
-            if updater.try_replace(|| row.edited(&[(column, Some(value_for(&row)))])) {
-                batch.filled += 1;
-            } else {
-                batch.skipped = Some((batch.skipped.map_or(block, |(first, _)| first), block));
+            if (i64::from(line) - 1) % 8 >= stretch.eighths {
+                continue;
+            }
+            let row = Row::in_slot(updater.scanned);
+            let corrected = scratch.run(|brief| {
+                let value = correct(brief, &snapshot, &row)?;
+                Some(memory.enter(|| row.edited(&[(column, value)])))
+            });
+            match corrected.map(|tuple| updater.try_replace(tuple)) {
+                Some(true) => batch.filled += 1,
+                Some(false) => {
+                    batch.skipped = Some((batch.skipped.map_or(block, |(first, _)| first), block))
+                }
+                None => {}
             }
         }
         updater.close();
-    });
+    };
+    snapshot.while_active(|| Memory::briefly(sweep));
     batch
 }
 
@@ -100,8 +116,8 @@ impl Updater {
     /// False if somebody else has the row locked.
     ///
     /// # Safety
-    /// `advance` has found a row, and `new_tuple` makes one of the table's.
-    unsafe fn try_replace(&mut self, new_tuple: impl FnOnce() -> pg_sys::HeapTuple) -> bool {
+    /// `advance` has found a row, and the tuple is one of the table's.
+    unsafe fn try_replace(&mut self, new_tuple: pg_sys::HeapTuple) -> bool {
         let Self { table, writing: Modification { state, .. }, scanned, locked, .. } = *self;
         let mode = pg_sys::LockTupleMode::LockTupleNoKeyExclusive;
         let (skip, why) = (pg_sys::LockWaitPolicy::LockWaitSkip, &mut Default::default());
@@ -113,7 +129,7 @@ impl Updater {
             if lock != pg_sys::TM_Result::TM_Ok {
                 return false;
             }
-            self.writing.update(row, new_tuple());
+            self.writing.update(row, new_tuple);
         }
         true
     }

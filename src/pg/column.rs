@@ -106,13 +106,20 @@ impl Column {
 
     /// Whether two of its values are equal only if they are spelled alike, as is not so for citext.
     pub fn compares_by_spelling(&self) -> bool {
-        match self.ty.base {
-            // SAFETY: a catalog look-up, of a collation that these types always have.
-            pg_sys::TEXTOID | pg_sys::VARCHAROID => unsafe {
-                pg_sys::get_collation_isdeterministic(self.collation)
-            },
-            base => base == pg_sys::UUIDOID || self.ty.is_integer(),
-        }
+        self.is_plain_text() || self.ty.base == pg_sys::UUIDOID || self.ty.is_integer()
+    }
+
+    fn is_plain_text(&self) -> bool {
+        // SAFETY: a catalog look-up, of a collation that these types always have.
+        matches!(self.ty.base, pg_sys::TEXTOID | pg_sys::VARCHAROID)
+            && unsafe { pg_sys::get_collation_isdeterministic(self.collation) }
+    }
+
+    /// Whether `Value::recast` leads from either to the other, and both agree on which values are equal.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.ty.base, self.collation) == (other.ty.base, other.collation)
+            || self.ty.is_integer() && other.ty.is_integer()
+            || self.is_plain_text() && other.is_plain_text()
     }
 
     pub fn quoted(&self) -> String {

@@ -6,7 +6,10 @@ use pgrx::pg_sys::{self, EventTriggerData, NodeTag, Oid, XactEvent};
 use rustc_hash::FxHashSet;
 
 use crate::alter::Statement;
-use crate::{Call, allocator, error, session};
+use crate::{Call, Predicate, allocator, error, session};
+
+/// A predicate, and the definitions of its functions.
+pub type Meaning = (Predicate, Vec<String>);
 
 pub struct Command {
     /// The address of its parse tree.
@@ -16,6 +19,8 @@ pub struct Command {
     /// `None` if it may have touched any relation.
     pub touched: Option<FxHashSet<Oid>>,
     pub statement: Statement,
+    /// What some predicates meant before it.
+    pub predicates: Vec<Meaning>,
 }
 
 // A command whose error is caught never ends. These bound what is left behind by such.
@@ -61,8 +66,27 @@ pub fn register_callback() {
     unsafe { pg_sys::RegisterXactCallback(Some(transaction_ends), std::ptr::null_mut()) }
 }
 
-pub fn command_starts(call: &Call) {
+/// Whether it can rename, drop or redefine a function, an operator, a type or a collation.
+fn may_change_meanings(tree: *const pg_sys::Node) -> bool {
+    use NodeTag::*;
+    // SAFETY: an event trigger is given the command's parse tree.
+    let tag = unsafe { (*tree).type_ };
+    [
+        T_RenameStmt,
+        T_AlterObjectSchemaStmt,
+        T_AlterEnumStmt,
+        T_DropStmt,
+        T_DropOwnedStmt,
+        T_CreateFunctionStmt,
+        T_AlterFunctionStmt,
+    ]
+    .contains(&tag)
+}
+
+/// `predicates` are read only for a command that could change what they mean.
+pub fn command_starts(call: &Call, predicates: impl FnOnce() -> Vec<Meaning>) {
     let command = Command {
+        predicates: may_change_meanings(event(call).parsetree).then(predicates).unwrap_or_default(),
         tree: event(call).parsetree as usize,
         first_command: session::command_id(),
         touched: Some(FxHashSet::default()),

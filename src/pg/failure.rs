@@ -54,6 +54,12 @@ impl Failure {
         Self { hint: Some(hint.into()), ..self }
     }
 
+    /// A failure with the same SQLSTATE, DETAIL and HINT, and nothing else of Postgres's own record.
+    pub fn reworded(self, message: String, default_hint: &str) -> Self {
+        let hint = self.hint.or_else(|| Some(default_hint.to_owned()));
+        Self { detail: self.detail, hint, ..Self::with_code(self.code, message) }
+    }
+
     pub fn is(&self, state: SqlState) -> bool {
         self.code == state as i32
     }

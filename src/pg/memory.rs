@@ -28,6 +28,12 @@ impl Memory<'_> {
         Self(unsafe { (*function).fn_mcxt }, PhantomData)
     }
 
+    /// # Safety
+    /// The context lasts for the lifetime that the caller picks.
+    pub(crate) unsafe fn of_context(context: MemoryContext) -> Self {
+        Self(context, PhantomData)
+    }
+
     /// Lends the current context, for values that do not leave `work`.
     pub fn briefly<T>(work: impl FnOnce(Memory) -> T) -> T {
         // SAFETY: only a frame above this one can free the context, once `work` has returned.

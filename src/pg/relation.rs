@@ -15,6 +15,8 @@ pub enum Lock {
     Held = pg_sys::NoLock as i32,
     Read = pg_sys::AccessShareLock as i32,
     Write = pg_sys::RowExclusiveLock as i32,
+    /// It keeps writers out.
+    Share = pg_sys::ShareLock as i32,
     Exclusive = pg_sys::AccessExclusiveLock as i32,
 }
 
@@ -42,6 +44,7 @@ pub struct TriggerDefinition {
     pub fires_normally: bool,
     /// Whether it runs before a row is written, and so can change it.
     pub changes_rows: bool,
+    pub fires_on_update: bool,
 }
 
 impl TriggerDefinition {
@@ -54,6 +57,7 @@ impl TriggerDefinition {
             fires_always,
             fires_normally: fires_always
                 || trigger.tgenabled as u8 == pg_sys::TRIGGER_FIRES_ON_ORIGIN,
+            fires_on_update: has(pg_sys::TRIGGER_TYPE_UPDATE),
             changes_rows: has(pg_sys::TRIGGER_TYPE_ROW)
                 && has(pg_sys::TRIGGER_TYPE_BEFORE)
                 && has(pg_sys::TRIGGER_TYPE_INSERT | pg_sys::TRIGGER_TYPE_UPDATE),
@@ -108,6 +112,12 @@ impl Relation {
     pub fn qualified_name(&self) -> String {
         let schema = names::of_schema(self.schema());
         format!("{}.{}", names::quoted(&schema), names::quoted(&self.name()))
+    }
+
+    /// What FROM or UPDATE takes, so that it covers partitions and no inheritance children.
+    pub fn name_in_queries(&self) -> String {
+        let only = if self.is_partitioned() { "" } else { "ONLY " };
+        format!("{only}{}", self.qualified_name())
     }
 
     pub fn schema(&self) -> Oid {
@@ -199,8 +209,16 @@ impl Relation {
 
     /// The first answer that `visit` gives for a committed row, or one of this transaction's.
     pub fn find_in_rows<T>(&self, visit: impl FnMut(Row) -> Option<T>) -> Option<T> {
-        let snapshot = Snapshot::latest();
-        // SAFETY: it is registered until the end of this function.
+        self.find_at(&Snapshot::latest(), visit)
+    }
+
+    /// The same for the rows that a snapshot sees.
+    pub fn find_at<T>(
+        &self,
+        snapshot: &Snapshot,
+        visit: impl FnMut(Row) -> Option<T>,
+    ) -> Option<T> {
+        // SAFETY: it is registered while it is borrowed.
         unsafe { self.find_under(snapshot.0, visit) }
     }
 
@@ -240,6 +258,38 @@ impl Relation {
             pg_sys::ExecDropSingleTupleTableSlot(slot);
         }
         found
+    }
+
+    /// Locks one version of a row, and puts it in the slot. False if it has been replaced or deleted.
+    ///
+    /// # Safety
+    /// A row that this transaction sees is at the address, and the slot is of the table's kind.
+    pub(crate) unsafe fn lock_row(
+        &self,
+        mut address: pg_sys::ItemPointerData,
+        mode: pg_sys::LockTupleMode::Type,
+        slot: *mut pg_sys::TupleTableSlot,
+    ) -> bool {
+        let (wait, why) = (pg_sys::LockWaitPolicy::LockWaitBlock, &mut Default::default());
+        // The running command may have written it.
+        let command = session::command_id() + 1;
+        let with_later_versions = pg_sys::TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS as u8;
+        // SAFETY: the caller's promise.
+        let result = unsafe {
+            let any = &raw mut pg_sys::SnapshotAnyData;
+            pg_sys::table_tuple_lock(
+                self.0,
+                &mut address,
+                any,
+                slot,
+                command,
+                mode,
+                wait,
+                with_later_versions,
+                why,
+            )
+        };
+        result == pg_sys::TM_Result::TM_Ok
     }
 
     /// Makes every backend, this one included, drop what it has cached about the relation.

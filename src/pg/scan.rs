@@ -164,6 +164,18 @@ impl<'a> Scan<'a> {
         Address(unsafe { (*self.filled_slot()).tts_tid })
     }
 
+    /// Takes FOR KEY SHARE on the row that was last fetched. False if it has a newer version by then.
+    pub fn share_key(&mut self) -> bool {
+        let (slot, mode) = (self.filled_slot(), pg_sys::LockTupleMode::LockTupleKeyShare);
+        // SAFETY: the slot is the table's, and holds the same row afterwards. The lock alone says too
+        // little: it is also granted on an old version, if no later one has another key.
+        self.has_row = self.memory.enter(|| unsafe {
+            self.table.lock_row((*slot).tts_tid, mode, slot)
+                && pg_sys::table_tuple_satisfies_snapshot(self.table.0, slot, Snapshot::present().0)
+        });
+        self.has_row
+    }
+
     /// A column of the row that was last fetched. A virtual one is not stored, so it is computed.
     pub fn value<'m>(&'m self, memory: Memory<'m>, column: &Column) -> Option<Value<'m>> {
         if column.generated != Generated::Virtual {

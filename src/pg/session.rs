@@ -90,6 +90,15 @@ pub fn in_subtransaction<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     subtransaction(work, true)
 }
 
+/// The same, but it raises a failure that is no answer about the work itself: a cancellation, a lack of
+/// resources or a deadlock.
+pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    match in_subtransaction(work) {
+        Err(failure) if failure.is_in_class(&["57", "53", "40"]) => failure.raise(),
+        outcome => outcome,
+    }
+}
+
 /// Runs `work` and undoes it, which releases the locks that it took. `None` if it would have had to
 /// wait for one.
 pub fn without_waiting<T>(work: impl FnOnce() -> T) -> Option<T> {

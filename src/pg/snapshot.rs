@@ -3,6 +3,7 @@
 use pgrx::pg_sys;
 
 use crate::raw::unwinding;
+use crate::session;
 
 /// A registered snapshot.
 pub struct Snapshot(pub(crate) pg_sys::Snapshot);
@@ -30,6 +31,11 @@ impl Snapshot {
     pub fn latest() -> Self {
         // SAFETY: we are in a transaction.
         Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot()) })
+    }
+
+    /// The same, and also what the running command has written so far.
+    pub fn present() -> Self {
+        Self::latest().before(session::command_id() + 1)
     }
 
     /// This snapshot, less the transaction's own writes from `command` on.

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use crate::raw::{c_string, unwinding};
 use crate::receiver::Receiver;
 use crate::value::{Value, datum_of};
-use crate::{Memory, Row, Type, catch, error, literal, session};
+use crate::{Memory, Row, Snapshot, Type, catch, error, literal, session};
 
 /// A prepared statement, kept across transactions.
 pub struct Plan {
@@ -37,6 +37,9 @@ pub enum Mode {
     ActiveSnapshot,
     /// As a statement whose AFTER triggers wait for the end of `with_triggers_at_end`.
     TriggersAtEnd,
+    /// As the action of a foreign key: the same, but under a fixed snapshot it also finds newer rows,
+    /// and fails on them with 40001.
+    Cascade,
 }
 
 /// Runs `work` connected to SPI. It gets the caller's memory, since SPI's own goes at the end.
@@ -142,12 +145,19 @@ impl Plan {
         // SAFETY: the caller's promise. Only the second way serves a plan with a parser hook, and
         // only the first can hold triggers back.
         unsafe {
-            if mode == Mode::TriggersAtEnd {
+            if matches!(mode, Mode::TriggersAtEnd | Mode::Cascade) {
                 let flag = |value: &Option<Value>| if value.is_some() { b' ' } else { b'n' };
                 let mut datums: Vec<Datum> = arguments.iter().copied().map(datum_of).collect();
                 let flags: Vec<u8> = arguments.iter().map(flag).collect();
-                let (datums, flags, none) = (datums.as_mut_ptr(), flags.as_ptr() as _, null_mut());
-                return SPI_execute_snapshot(self.plan, datums, flags, none, none, false, false, 0);
+                let (datums, flags) = (datums.as_mut_ptr(), flags.as_ptr() as _);
+                let is_checked = mode == Mode::Cascade && Snapshot::is_fixed();
+                let snapshots = is_checked.then(|| (Snapshot::take(), Snapshot::latest()));
+                let (fixed, latest) = snapshots
+                    .as_ref()
+                    .map_or((null_mut(), null_mut()), |both| (both.0.0, both.1.0));
+                return SPI_execute_snapshot(
+                    self.plan, datums, flags, latest, fixed, false, false, 0,
+                );
             }
             let (list, read_only) = (self.parameter_list(arguments), mode == Mode::ActiveSnapshot);
             pg_sys::SPI_execute_plan_with_paramlist(self.plan, list, read_only, 0)

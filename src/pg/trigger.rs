@@ -69,6 +69,21 @@ impl<'call> Trigger<'call> {
         (is_insert || self.is(TRIGGER_EVENT_UPDATE)).then(|| self.row(slot))
     }
 
+    /// Takes FOR UPDATE on the row that is about to be updated, as a change of its key would.
+    pub fn lock_as_for_new_key(&self) {
+        if !self.is_before() || !self.is(TRIGGER_EVENT_UPDATE) || !self.relation.stores_rows() {
+            error::misused_trigger();
+        }
+        // SAFETY: Postgres has locked the old row, so it is there. If an earlier trigger has replaced it,
+        // the statement is about to fail.
+        unsafe {
+            let slot = pg_sys::table_slot_create(self.relation.0, null_mut());
+            let mode = pg_sys::LockTupleMode::LockTupleExclusive;
+            self.relation.lock_row((*self.data.tg_trigtuple).t_self, mode, slot);
+            pg_sys::ExecDropSingleTupleTableSlot(slot);
+        }
+    }
+
     /// Whether an UPDATE gives a generated column a new value even if none of its inputs changes, as
     /// it does after a function in its expression has been replaced.
     pub fn recomputes(&self, column: &Column) -> bool {

@@ -37,6 +37,7 @@ pub struct Type {
 }
 
 impl Type {
+    pub const BOOL: Self = Self::built_in(pg_sys::BOOLOID, Kind::Bool, 1);
     pub const INT8: Self = Self::built_in(pg_sys::INT8OID, Kind::Int8, 8);
     pub const TEXT: Self = Self::built_in(pg_sys::TEXTOID, Kind::Text, -1);
     pub const JSON: Self = Self::built_in(pg_sys::JSONOID, Kind::Json, -1);

@@ -93,6 +93,15 @@ impl<'a> Value<'a> {
         (is_plain(self.ty) && is_plain(ty)).then_some(Self { ty: ty.without_domain(), ..self })
     }
 
+    /// The same value in a type that is its own, or like it. `None` if that cannot hold it.
+    pub fn recast(self, ty: Type) -> Option<Self> {
+        match self.ty.is_integer() {
+            _ if self.ty.base == ty.base => Some(self),
+            true => Value::integer(self.as_int(), ty),
+            false => self.relabelled(ty),
+        }
+    }
+
     pub fn ty(self) -> Type {
         self.ty
     }

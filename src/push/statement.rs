@@ -51,7 +51,7 @@ impl Statement {
         // IS TRUE keeps the planner off the sync index, where it would read all of the user's rows.
         let condition = format!("{} AND ({}) IS TRUE", join(key, " AND ", equal), equal(&owner[0]));
         let returned = layout.published.iter().chain([to.owner_column()]);
-        let list = join(returned.chain(&layout.soft_delete), ", ", |column| column.of("t"));
+        let list = join(returned.chain(layout.deleting_columns()), ", ", |column| column.of("t"));
         match self {
             Self::Insert => {
                 let (insert, on_conflict) = (insert(&to.table, parameters), on_conflict(&to.table));
@@ -96,7 +96,8 @@ fn on_conflict(table: &Table) -> String {
     }
 }
 
-/// A row that a statement gave: the published columns, the owner, and the soft-delete column.
+/// A row that a statement gave: the published columns, the owner, and those that can make it count
+/// as deleted.
 pub struct Stored<'r> {
     to: &'r Destination<'r>,
     row: Row<'r>,
@@ -109,25 +110,32 @@ impl<'r> Stored<'r> {
         self.row.typed(place, column.ty)
     }
 
+    fn deleting_value(&self, column: &Column) -> Option<Value<'r>> {
+        let layout = &self.to.table.layout;
+        let place = layout.deleting_columns().position(|other| other == column)?;
+        self.row.typed(layout.published.len() + 1 + place, column.ty)
+    }
+
     /// The value of the soft-delete column, if it says that the row is deleted.
     pub fn deletion(&self) -> Option<Value<'r>> {
-        let layout = &self.to.table.layout;
-        let value = self.row.typed(layout.published.len() + 1, layout.soft_delete.as_ref()?.ty);
+        let value = self.deleting_value(self.to.table.layout.soft_delete.as_ref()?);
         value.filter(|_| Layout::means_deleted(value))
     }
 
-    /// Raises if the write gave the row to another user, through an owner that is generated.
+    /// Raises if the write gave the row to another user, through an owner that is generated or copied.
     pub fn winner(self) -> Winner {
-        let Layout { key, published, numbers, .. } = &self.to.table.layout;
+        let layout @ Layout { key, published, numbers, .. } = &self.to.table.layout;
         let owner = self.to.owner_column();
-        if owner.is_generated() && !self.to.owner.is(self.row.typed(published.len(), owner.ty)) {
+        let is_derived =
+            owner.is_generated() || self.to.table.entry.config.link_of(&owner.name).is_some();
+        if is_derived && !self.to.owner.is(self.row.typed(published.len(), owner.ty)) {
             error::row_of_another_user();
         }
         let mut winner = Winner::default();
         write_object(winner.key.insert(Buffer::default()), key, *numbers, |_, column| {
             self.get(column)
         });
-        if self.deletion().is_none() {
+        if !layout.is_deleted_with(|column| self.deleting_value(column)) {
             let value_of = |place, column: &Column| self.row.typed(place, column.ty);
             write_object(winner.data.rewrite(), published, *numbers, value_of);
         }

@@ -146,7 +146,11 @@ impl<'a> Writer<'a> {
             && let Some(reading) = self.soft_delete_reading()
             && self.was_deleted_before(reading)?
         {
-            fields.push((column, (column.ty.kind() == Kind::Bool).then(|| Value::bool(false))));
+            let is_flag = column.ty.kind() == Kind::Bool;
+            fields.push((
+                column,
+                is_flag.then(|| Value::bool(false)).or(Value::integer(0, column.ty)),
+            ));
         }
         self.update(&fields, false)
     }
@@ -215,13 +219,24 @@ impl<'a> Writer<'a> {
         let column = self.table.layout.soft_delete.as_ref()?;
         // A repeat keeps the time of the first delete.
         let earlier = self.locked(|row| row.deletion().map(|value| value.copied(self.memory)))?;
-        let now = || time::local_value(time::now(), column.ty).unwrap_or(Value::bool(true));
-        let deletion = (column, Some(earlier.unwrap_or_else(now)));
+        let given = self.fields().find(|field| field.0 == column && column.ty.is_integer());
+        let given = given.and_then(|(_, value)| value.filter(|_| Layout::means_deleted(value)));
+        let deletion = (column, Some(given.or(earlier).unwrap_or_else(|| deleted_now(column))));
         Some(match reading.map(|(clock, value)| (clock.column, value)) {
             Some(clock) if clock.0 != column => vec![clock, deletion],
             // The column is its own clock.
             Some(clock) if Layout::means_deleted(clock.1) => vec![clock],
             _ => vec![deletion],
         })
+    }
+}
+
+/// What a soft-delete column holds for a row that is deleted at this moment.
+fn deleted_now(column: &Column) -> Value<'static> {
+    match column.ty.kind() {
+        Kind::Int8 => Value::int8((time::now() - EPOCH) / 1000),
+        _ => Value::integer(1, column.ty)
+            .or_else(|| time::local_value(time::now(), column.ty))
+            .unwrap_or(Value::bool(true)),
     }
 }

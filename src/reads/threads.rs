@@ -68,7 +68,8 @@ impl<'a> Threads<'a> {
         let owner = user.own(&table.layout).map(|own| own.value);
         let threads = Self { table, user, owner, under_policies };
         let ThreadColumns { owner, peer, watermark, .. } = threads.columns();
-        let read = [owner, peer, watermark].into_iter().chain(&threads.table.layout.soft_delete);
+        let read =
+            [owner, peer, watermark].into_iter().chain(threads.table.layout.deleting_columns());
         if !rights::may(&threads.table, Privilege::Select, read) {
             error::may_not_read(threads.table.name());
         }

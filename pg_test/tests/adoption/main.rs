@@ -4,8 +4,6 @@ mod interruptions;
 mod online;
 mod timestamps;
 
-use std::thread::JoinHandle;
-
 use syncfeed_tests::*;
 
 const TRACK: &str = "CALL sync_track('books', owner => 'user_id')";
@@ -21,33 +19,6 @@ fn library(rows: u32, settings: &[&str]) -> (Cluster, Session) {
          INSERT INTO books SELECT id, 'user' || id % 10, 0, timestamptz '2020-01-01' + id * interval '1 minute' FROM generate_series(1, {rows}) id"
     ));
     (cluster, db)
-}
-
-/// A statement running on a connection of its own. It ends with its SQLSTATE, empty for none, and its notices.
-struct Background {
-    pid: i32,
-    outcome: JoinHandle<(String, Vec<String>)>,
-}
-
-impl Background {
-    fn start(cluster: &Cluster, sql: &'static str) -> Self {
-        let mut session = cluster.connect();
-        let pid = session.pid();
-        let outcome = std::thread::spawn(move || {
-            let error = session.client.batch_execute(sql).err();
-            (
-                error
-                    .map(|error| error.code().map_or("lost", |code| code.code()).to_owned())
-                    .unwrap_or_default(),
-                session.notices(),
-            )
-        });
-        Self { pid, outcome }
-    }
-
-    fn end(self) -> (String, Vec<String>) {
-        self.outcome.join().unwrap()
-    }
 }
 
 /// A snapshot that holds no lock, and that a concurrent index build must wait for.

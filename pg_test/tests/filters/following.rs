@@ -1,0 +1,94 @@
+//! DDL on what a table's filter names.
+
+use super::*;
+
+const PARTS: &str = "
+    CREATE SCHEMA lib; CREATE TYPE lib.status AS ENUM ('draft', 'final'); CREATE FUNCTION lib.is_even(int) RETURNS boolean IMMUTABLE RETURN $1 % 2 = 0;
+    ALTER TABLE books ADD status lib.status DEFAULT 'final'; UPDATE books SET status = 'draft' WHERE id = 3; UPDATE books SET page = id";
+const FILTER: &str = "status <> 'draft' AND NOT lib.is_even(page) AND title <> 'page'";
+
+#[test]
+fn it_follows_renames_of_all_that_it_names() {
+    let (cluster, mut db, mut alice) = filtered(PARTS, FILTER);
+    for (ddl, resets) in [
+        ("ALTER FUNCTION lib.is_even RENAME TO halves", false),
+        ("ALTER FUNCTION lib.halves SET SCHEMA public", false),
+        ("ALTER TYPE lib.status RENAME TO state", false),
+        ("ALTER SCHEMA lib RENAME TO \"Li.b\"", false),
+        ("ALTER TABLE books ALTER title TYPE varchar", false),
+        (
+            "CREATE OR REPLACE FUNCTION halves(int) RETURNS boolean IMMUTABLE RETURN $1 % 2 = 0",
+            false,
+        ),
+        ("ALTER TYPE \"Li.b\".state RENAME VALUE 'draft' TO 'sketch'", true),
+        (
+            "ALTER TABLE books RENAME page TO \"Leaf\"; ALTER TABLE books RENAME status TO page",
+            true,
+        ),
+        ("ALTER TABLE books RENAME TO tomes; ALTER TABLE tomes RENAME TO books", true),
+    ] {
+        db.run(ddl);
+        assert_eq!(!alice.sync(&mut cluster.connect()).is_empty(), resets, "{ddl}");
+        assert_eq!(
+            Device::new("alice").sync_ops(&mut db),
+            ["reset books", "upsert books 1"],
+            "{ddl}"
+        );
+        assert_eq!(db.rows("SELECT * FROM sync_check()"), NOTHING);
+    }
+    assert_eq!(
+        db.one("SELECT filter FROM sync_tables"),
+        r#"((page <> 'sketch'::"Li.b".state) AND (NOT public.halves("Leaf")) AND ((title)::text <> 'page'::text))"#
+    );
+}
+
+#[test]
+fn what_it_needs_cannot_be_taken_away() {
+    let (_cluster, mut db, mut alice) = filtered(PARTS, FILTER);
+    for ddl in [
+        "ALTER TABLE books DROP page",
+        "ALTER TABLE books ALTER page TYPE text",
+        "DROP FUNCTION lib.is_even",
+        "DROP SCHEMA lib CASCADE",
+        "ALTER FUNCTION lib.is_even STABLE; CREATE OR REPLACE FUNCTION lib.is_even(int) RETURNS boolean STABLE RETURN now() IS NULL",
+    ] {
+        db.refuses(ddl, "2BP01");
+    }
+    assert_eq!(alice.sync_ops(&mut db), NOTHING);
+    db.run("DROP TABLE books; DROP SCHEMA lib CASCADE");
+}
+
+#[test]
+fn ddl_that_changes_which_rows_pass_resets() {
+    let (_cluster, mut db, mut alice) = filtered(PARTS, "id < 0");
+    db.run(&format!("CALL sync_track('books', 'user_id', columns => '{{id}}', filter => $${FILTER} AND title > 'a'$$)"));
+    alice.sync(&mut db);
+    for (ddl, left) in [
+        ("ALTER TABLE books ALTER page TYPE int USING page + 1", &[2][..]),
+        (
+            "CREATE OR REPLACE FUNCTION lib.is_even(int) RETURNS boolean IMMUTABLE RETURN false",
+            &[1, 2],
+        ),
+        (
+            "UPDATE books SET title = 'Z' WHERE id = 1; ALTER TABLE books ALTER title TYPE text COLLATE \"C\"",
+            &[2],
+        ),
+        ("ALTER TABLE books ALTER title TYPE text COLLATE \"en-x-icu\"", &[1, 2]),
+    ] {
+        db.run(ddl);
+        alice.sync(&mut db);
+        assert_eq!(ids(&alice), left, "{ddl}");
+    }
+}
+
+#[test]
+fn one_that_was_broken_unnoticed_is_reported_and_shows_no_row() {
+    let (_cluster, mut db, _) = filtered(PARTS, FILTER);
+    db.run("ALTER EVENT TRIGGER syncfeed_ddl_ends DISABLE; DROP FUNCTION lib.is_even; ALTER EVENT TRIGGER syncfeed_ddl_ends ENABLE ALWAYS");
+    db.refuses("SELECT sync_pull('alice')", "42883");
+    assert!(db.one("SELECT problem FROM sync_check()").starts_with("its filter cannot be run"));
+    assert_eq!(db.one("SELECT state FROM sync_tables"), "broken");
+    db.run("DROP SCHEMA IF EXISTS unrelated");
+    db.run(&track("page = 2"));
+    assert_eq!(Device::new("alice").sync_ops(&mut db), ["reset books", "upsert books 2"]);
+}

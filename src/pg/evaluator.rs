@@ -1,0 +1,114 @@
+//! Running a predicate on rows, with the rights that Postgres gives an index's predicate when it
+//! maintains the index: those of one role, in a restricted operation.
+
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, ExprContext, ExprState, MemoryContext, Oid, TupleTableSlot};
+
+use crate::predicate::with_fixed_settings;
+use crate::raw::unwinding;
+use crate::value::datum_of;
+use crate::{Column, Generated, Lock, Memory, Predicate, Relation, Value, access, error};
+
+/// It lasts across transactions, until its table or a function changes.
+pub struct Evaluator {
+    memory: OwnMemory,
+    role: Oid,
+    runs_users_code: bool,
+    inputs: Vec<Column>,
+    state: *mut ExprState,
+    context: *mut ExprContext,
+    slot: *mut TupleTableSlot,
+}
+
+impl Evaluator {
+    /// Raises unless the predicate is immutable. The caller has locked its table.
+    pub fn new(predicate: &Predicate, role: Oid) -> Self {
+        let (table, memory) = (Relation::open(predicate.table, Lock::Held), OwnMemory::new());
+        let mut inputs = table.columns();
+        inputs.retain(|column| predicate.columns().contains(&column.number));
+        if let Some(column) = inputs.iter().find(|column| column.generated == Generated::Virtual) {
+            error::virtual_column(&column.name);
+        }
+        // SAFETY: the tree's variables are this table's, and all of it is made in our own context.
+        let compile = || unsafe {
+            let planned = pg_sys::expression_planner(predicate.tree().cast());
+            if pg_sys::contain_mutable_functions(planned.cast()) {
+                error::not_immutable();
+            }
+            let (state, context) =
+                (pg_sys::ExecInitExpr(planned, null_mut()), pg_sys::CreateStandaloneExprContext());
+            let row_type = pg_sys::CreateTupleDescCopy(table.data().rd_att);
+            let slot = pg_sys::MakeSingleTupleTableSlot(row_type, &raw const pg_sys::TTSOpsVirtual);
+            (*context).ecxt_scantuple = pg_sys::ExecStoreAllNullTuple(slot);
+            (state, context, slot)
+        };
+        let (state, context, slot) =
+            access::restricted_to(role, || with_fixed_settings(|| memory.enter(compile)));
+        let runs_users_code = predicate.runs_users_code();
+        Self { memory, role, runs_users_code, inputs, state, context, slot }
+    }
+
+    /// Whether the predicate is true of the row that has these values.
+    pub fn holds<'v>(&mut self, value_of: impl Fn(&Column) -> Option<Value<'v>>) -> bool {
+        for column in &self.inputs {
+            let value = value_of(column);
+            value.inspect(|it| {
+                it.expect(it.ty.base == column.ty.base, "a filter's input of another type")
+            });
+            // SAFETY: the slot has the table's columns, and the value has this one's type.
+            unsafe {
+                *(*self.slot).tts_values.add(column.position()) = datum_of(value);
+                *(*self.slot).tts_isnull.add(column.position()) = value.is_none();
+            }
+        }
+        // SAFETY: the expression gives a boolean, and reads only the values that have just been set.
+        let run = || unsafe {
+            let (per_row, mut is_null) = ((*self.context).ecxt_per_tuple_memory, false);
+            let result = pg_sys::ExecEvalExprSwitchContext(self.state, self.context, &mut is_null);
+            if !(*per_row).isReset {
+                pg_sys::MemoryContextReset(per_row);
+            }
+            !is_null && result.value() as u8 != 0
+        };
+        // Postgres's own immutable functions depend on no right and no setting.
+        if self.runs_users_code {
+            access::restricted_to(self.role, || self.memory.enter(run))
+        } else {
+            run()
+        }
+    }
+}
+
+/// A context that outlasts the transaction.
+struct OwnMemory(MemoryContext);
+
+impl OwnMemory {
+    fn new() -> Self {
+        let (first, most) =
+            (pg_sys::ALLOCSET_SMALL_INITSIZE as usize, pg_sys::ALLOCSET_SMALL_MAXSIZE as usize);
+        let name = c"pg_syncfeed filter".as_ptr();
+        // SAFETY: its parent is never freed.
+        Self(unsafe {
+            pg_sys::AllocSetContextCreateInternal(pg_sys::TopMemoryContext, name, 0, first, most)
+        })
+    }
+
+    fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the context lives as long as `self`.
+        unsafe { Memory::of_context(self.0) }.enter(work)
+    }
+}
+
+impl Drop for OwnMemory {
+    fn drop(&mut self) {
+        // SAFETY: ours, and not current. The abort may still need what a failed function left in it, so
+        // then it goes with the transaction.
+        unsafe {
+            match unwinding() {
+                true => pg_sys::MemoryContextSetParent(self.0, pg_sys::CurTransactionContext),
+                false => pg_sys::MemoryContextDelete(self.0),
+            }
+        }
+    }
+}
