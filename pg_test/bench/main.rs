@@ -2,9 +2,11 @@
 
 mod adoption;
 mod chart;
+mod filters;
 mod growth;
 mod losses;
 mod measure;
+mod parents;
 mod reading;
 mod sharing;
 mod writing;
@@ -13,7 +15,7 @@ use measure::Bench;
 
 type Part = (&'static str, fn(&mut Bench));
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 10] = [
     ("reading", reading::run),
     ("writing", writing::run),
     ("watermarks", writing::watermarks),
@@ -22,6 +24,8 @@ const PARTS: [Part; 8] = [
     ("losses", losses::run),
     ("mirror", reading::mirror),
     ("sharing", sharing::run),
+    ("parents", parents::run),
+    ("filters", filters::run),
 ];
 
 fn main() {

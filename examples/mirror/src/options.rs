@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Parser, value_parser};
+use serde_json::value::RawValue;
 
 /// The most that `sync_pull` accepts.
 pub const MAX_PAGE_SIZE: i32 = 100_000;
@@ -29,6 +30,14 @@ pub struct Options {
     #[arg(long, default_value = "default")]
     pub feed: String,
 
+    /// Only the rows that match, as {"TABLE": {"COLUMN": {"eq": VALUE}}}
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    pub filter: Option<String>,
+
+    /// Only these of the user's groups, as {"FUNCTION": [ID, ...]}
+    #[arg(long, value_name = "JSON", value_parser = json_object)]
+    pub groups: Option<String>,
+
     /// Keep running, and apply changes as they come
     #[arg(short, long)]
     pub follow: bool,
@@ -50,4 +59,13 @@ pub struct Options {
     /// Print nothing but retries and errors
     #[arg(short, long)]
     pub quiet: bool,
+}
+
+/// It stays text, so that large numbers stay exact. The database checks what is in it.
+fn json_object(text: &str) -> Result<String, String> {
+    match serde_json::from_str::<&RawValue>(text) {
+        Ok(json) if json.get().starts_with('{') => Ok(json.get().to_owned()),
+        Ok(_) => Err("it must be a JSON object".into()),
+        Err(reason) => Err(format!("it must be a JSON object: {reason}")),
+    }
 }

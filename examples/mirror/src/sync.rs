@@ -42,7 +42,15 @@ fn catch_up(
     let mut page_size = options.page_size;
     let mut types = Types::default();
     loop {
-        let mut request = Request { feed: &options.feed, cursor: store.cursor(), page_size, wait };
+        let (filter, groups) = (options.filter.as_deref(), options.groups.as_deref());
+        let mut request = Request {
+            feed: &options.feed,
+            cursor: store.cursor(),
+            page_size,
+            wait,
+            filter,
+            groups,
+        };
         let json = with_retries(options, progress, || {
             let answer = source.pull(&request);
             // Its size may be why the page failed, as under a statement_timeout.

@@ -27,11 +27,11 @@ const PULL: &str = "
                      coalesce($4::int, 1000), tables, $5)::text
     FROM CAST($6::oid[] AS regclass[]) tables";
 
-/// The same, for a client that understands further ops. `$7` names them, and `$8` its tables.
+/// The same, for a client that asks for more than `sync_pull` can give.
 const FETCH: &str = "
     SELECT sync_fetch($1, json_build_object(
         'cursor', CASE WHEN $3 IS NULL THEN $2 ELSE sync_cursor_from_time($1, $3::timestamptz, $6::oid[]::regclass[], $5) END,
-        'page_size', $4::int, 'ops', $7::json, 'tables', $8::json), $5)::text";
+        'page_size', $4::int, 'ops', $7::json, 'tables', $8::json, 'filter', $9::json, 'groups', $10::json), $5)::text";
 
 /// What the application answered before it had a feed. Such a client knows nothing of pages or
 /// tombstones, so it gets everything at once, soft-deleted rows included.
@@ -61,6 +61,10 @@ pub struct SyncQuery {
     cursor_from_time: Option<String>,
     #[serde(deserialize_with = "unless_blank")]
     since: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    filter: Option<String>,
+    #[serde(deserialize_with = "unless_blank")]
+    groups: Option<String>,
 }
 
 /// `?wait=` means the same as no `wait` at all.
@@ -95,9 +99,12 @@ pub async fn pull(
     if [&query.cursor, &query.cursor_from_time, &query.since].into_iter().flatten().count() > 1 {
         return Err(ApiError::bad_request("give only one of cursor, cursor_from_time and since"));
     }
+    let is_narrowed = query.filter.is_some() || query.groups.is_some();
     if query.since.is_some() {
-        if !names.is_empty() {
-            return Err(ApiError::bad_request("table cannot be given with since"));
+        if !names.is_empty() || is_narrowed {
+            return Err(ApiError::bad_request(
+                "table, filter and groups cannot be given with since",
+            ));
         }
         return app.database.json(&user, PULL_SINCE, &[query.since.as_deref()]).await;
     }
@@ -115,11 +122,16 @@ pub async fn pull(
         tables.as_deref(),
         ops.as_deref(),
         names.as_deref(),
+        query.filter.as_deref(),
+        query.groups.as_deref(),
     ];
     loop {
         // Before the pull, or a commit between the pull and the wait would wake nobody.
         let mut subscription = app.hub.subscribe(&user.id);
-        let page = read_page(&app.database, &user, &arguments, ops.is_some()).await?;
+        let page = match is_narrowed {
+            true => app.database.json(&user, FETCH, &arguments).await?,
+            false => read_page(&app.database, &user, &arguments, ops.is_some()).await?,
+        };
         if Instant::now() >= deadline || has_news(&page, cursor) {
             return Ok(page);
         }

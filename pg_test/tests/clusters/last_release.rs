@@ -331,3 +331,24 @@ fn the_old_library_can_neither_share_a_table_nor_read_one_that_is() {
     books::assert_mirrored(&in_mid_round, &mut new);
     sharing::assert_mirrored(&in_mid_round, &mut new);
 }
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn the_old_library_refuses_a_table_that_has_a_parent_or_a_filter() {
+    for call in [
+        "CALL sync_track('cards', 'user_id', parent => 'deck_id')",
+        "CALL sync_track('cards', everyone => true, filter => 'id > 10')",
+    ] {
+        let update = Update::start();
+        update.cluster.connect().run(crate::parents::TABLES);
+        let (mut old, mut new) = reach(&update, (Catalog::Updated, Library::Old));
+        new.run(call);
+        for statement in [
+            "SELECT sync_pull('alice')",
+            "INSERT INTO cards VALUES (12, 1)",
+            "UPDATE decks SET user_id = 'eve'",
+        ] {
+            old.refuses(statement, "22023");
+        }
+    }
+}

@@ -190,3 +190,31 @@ fn a_subscriber_that_would_match_rows_by_all_their_columns_is_told_so() {
     }
     assert!(pair.subscriber.rows("SELECT * FROM sync_check()").is_empty());
 }
+
+#[test]
+fn a_subscriber_keeps_its_own_children_with_their_parents() {
+    let mut pair = Pair::start();
+    for db in [&mut pair.publisher, &mut pair.subscriber] {
+        db.run("CREATE TABLE quotes (id int PRIMARY KEY, book_id int REFERENCES books ON DELETE CASCADE DEFERRABLE INITIALLY DEFERRED)");
+    }
+    pair.subscriber.run("CALL sync_track('quotes', 'user_id', parent => 'book_id')");
+    pair.subscribe("TABLE books, quotes, markers");
+    let mut alice = synced(&mut pair.subscriber);
+    for (statement, expected) in [
+        (
+            "INSERT INTO quotes VALUES (1, 7), (2, 7); INSERT INTO books (id, user_id) VALUES (7, 'alice')",
+            ["upsert books 7", "upsert quotes 1", "upsert quotes 2"],
+        ),
+        (
+            "UPDATE books SET user_id = 'bob'",
+            ["delete books 7", "delete quotes 1", "delete quotes 2"],
+        ),
+        (
+            "UPDATE books SET user_id = 'alice'",
+            ["upsert books 7", "upsert quotes 1", "upsert quotes 2"],
+        ),
+        ("DELETE FROM books", ["delete books 7", "delete quotes 1", "delete quotes 2"]),
+    ] {
+        assert_eq!(pair.publish(statement, &mut alice), expected, "{statement}");
+    }
+}

@@ -11,6 +11,7 @@ mod last_release;
 mod logical;
 mod memory;
 mod out_of_memory;
+mod parents;
 mod pg_upgrade;
 mod pgbouncer;
 mod prepared;

@@ -102,3 +102,22 @@ fn the_same_holds_when_the_new_groups_tombstone_has_been_pruned() {
     ann.sync(&mut db);
     assert_has_its_channels(&ann, &mut db);
 }
+
+#[test]
+fn a_row_held_by_way_of_a_lost_group_is_deleted_when_a_new_one_finds_it_filtered() {
+    let (_cluster, mut db, _) = chat();
+    db.run(
+        "ALTER TABLE messages ADD also bigint; UPDATE messages SET also = 3 WHERE id = 21;
+         CALL sync_share('messages', 'also', 'my_channels'); CALL sync_track('members', 'user_id')",
+    );
+    let request =
+        serde_json::json!({"ops": ["retain"], "filter": {"messages": {"body": {"is_null": true}}}});
+    let mut ann = Device { request: Some(request), ..Device::new("ann") };
+    ann.sync(&mut db);
+    db.run("UPDATE messages SET body = 'edited' WHERE id = 21; UPDATE members SET muted = true");
+    join(&mut db, "ann", 3);
+    take(&mut ann, &mut db, 1);
+    leave(&mut db, "ann", 2);
+    ann.sync(&mut db);
+    ann.assert_mirrors(&mut db, "messages", "SELECT * FROM messages WHERE channel_id <> 2");
+}

@@ -18,8 +18,9 @@ use super::{CONNECT_TIMEOUT, Failure, Request, Source};
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 
 const FETCH: &str = "
-    SELECT sync_fetch($1, json_build_object('cursor', $2, 'page_size', $3, 'ops', ARRAY['retain']), $4)::text";
-/// For release 0.1.0 of the extension, which has no groups.
+    SELECT sync_fetch($1, json_build_object('cursor', $2, 'page_size', $3, 'ops', ARRAY['retain'],
+                                            'filter', $5::json, 'groups', $6::json), $4)::text";
+/// For release 0.1.0 of the extension, which has no groups and no filters.
 const PULL: &str = "SELECT sync_pull($1, $2, $3, feed => $4)::text";
 const PULL_RESET: &str = "
     SELECT (SELECT sync_pull($1, NULL, 1, ARRAY[tbl], $2)::text
@@ -74,14 +75,17 @@ impl Source for Database {
 
     fn pull(&mut self, request: &Request) -> Result<String, Failure> {
         let user = self.user.clone();
-        let parameters: [(&(dyn ToSql + Sync), Type); 4] = [
+        let parameters: [(&(dyn ToSql + Sync), Type); 6] = [
             (&user, Type::TEXT),
             (&request.cursor, Type::TEXT),
             (&request.page_size, Type::INT4),
             (&request.feed, Type::TEXT),
+            (&request.filter, Type::TEXT),
+            (&request.groups, Type::TEXT),
         ];
+        let can_do_without = self.has_fetch && request.filter.or(request.groups).is_none();
         match self.query(if self.has_fetch { FETCH } else { PULL }, &parameters) {
-            Err(error) if self.has_fetch && error.code() == Some(&SqlState::UNDEFINED_FUNCTION) => {
+            Err(error) if can_do_without && error.code() == Some(&SqlState::UNDEFINED_FUNCTION) => {
                 self.has_fetch = false;
                 self.pull(request)
             }
@@ -132,7 +136,7 @@ fn explain(error: postgres::Error) -> anyhow::Error {
     };
     let hint = match *refusal.code() {
         SqlState::UNDEFINED_FUNCTION => {
-            Some("Is pg_syncfeed installed in this database, and on the search_path?")
+            Some("Is pg_syncfeed installed in this database, up to date, and on the search_path?")
         }
         _ => refusal.hint(),
     };

@@ -18,6 +18,9 @@ pub struct Request<'a> {
     pub page_size: i32,
     /// How long the source may hold its answer while there is nothing new.
     pub wait: Duration,
+    /// The members of these names in a request to `sync_fetch`, as JSON.
+    pub filter: Option<&'a str>,
+    pub groups: Option<&'a str>,
 }
 
 pub struct Failure {

@@ -64,6 +64,8 @@ impl Server {
             .query("wait", request.wait.as_secs().to_string())
             .query("cursor", request.cursor.unwrap_or_default())
             .query("op", "retain")
+            .query_pairs(request.filter.map(|filter| ("filter", filter)))
+            .query_pairs(request.groups.map(|groups| ("groups", groups)))
             .query_pairs(table.map(|table| ("table", table)))
             .config()
             .timeout_global(Some(request.wait + PULL_TIMEOUT))
@@ -84,7 +86,14 @@ impl Source for Server {
     }
 
     fn pull_reset(&mut self, feed: &str, table: &str) -> Result<Option<String>, Failure> {
-        let request = Request { feed, cursor: None, page_size: 1, wait: Duration::ZERO };
+        let request = Request {
+            feed,
+            cursor: None,
+            page_size: 1,
+            wait: Duration::ZERO,
+            filter: None,
+            groups: None,
+        };
         match self.get(&request, Some(table)) {
             // It refuses the table, or the parameter itself.
             Ok((status, _)) if matches!(status.as_u16(), 400 | 403 | 404 | 409 | 422) => Ok(None),
