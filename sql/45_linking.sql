@@ -1,7 +1,7 @@
 -- The steps that make a link, and those that take one away.
 --
 -- The child's writers start copying first, and then the parent's start moving children. Only then are
--- the older rows filled, which also corrects what was missed in between.
+-- the older rows filled, after a look for those that missed a move in between.
 
 -- It has the parent's type, less any domain and length, which could refuse what the parent comes to hold.
 CREATE FUNCTION syncfeed.add_copy(tbl regclass, link jsonb) RETURNS void
@@ -56,20 +56,21 @@ $$;
 
 -- A column that already says whose the rows are cannot be changed behind the backs of devices and children.
 CREATE FUNCTION syncfeed.can_fill_quietly(tbl regclass, copy text) RETURNS boolean
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.obstacle_to_backfill(tbl, copy) IS NULL AND NOT EXISTS (
         SELECT FROM syncfeed.config(tbl) AS config, syncfeed.owner_columns(config -> 'tracking')
         WHERE (config -> 'ready')::boolean AND column_name = copy)
 $$;
 
 -- Gives each child that has another owner than its parent the right one, with an ordinary UPDATE.
-CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text) LANGUAGE plpgsql AS $$
+-- With `only_owned`, it leaves those that have none.
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, only_owned boolean) LANGUAGE plpgsql AS $$
 DECLARE
     stray_key pg_catalog.text;
 BEGIN
     PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
     CALL syncfeed.commit_if_online();
-    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy)) LOOP
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, only_owned)) LOOP
         PERFORM syncfeed.mend(tbl, copy, stray_key);
         CALL syncfeed.commit_if_online();
     END LOOP;
@@ -84,6 +85,7 @@ $$;
 CREATE PROCEDURE syncfeed.follow_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     copy pg_catalog.text := pg_catalog.jsonb_extract_path_text(link, 'owner');
+    is_filled_quietly boolean := syncfeed.can_fill_quietly(tbl, copy);
 BEGIN
     IF link IS NULL THEN
         RETURN;
@@ -99,10 +101,9 @@ BEGIN
         PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
         CALL syncfeed.commit_if_online();
     END IF;
-    IF syncfeed.can_fill_quietly(tbl, copy) THEN
+    CALL syncfeed.mend_strays(tbl, copy, only_owned => is_filled_quietly);
+    IF is_filled_quietly THEN
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
-    ELSE
-        CALL syncfeed.mend_strays(tbl, copy);
     END IF;
     PERFORM syncfeed.save_link(tbl, link, 'ready');
     CALL syncfeed.commit_if_online();

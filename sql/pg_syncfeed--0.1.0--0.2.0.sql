@@ -103,7 +103,7 @@ CREATE FUNCTION syncfeed.fill_owner(
 CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
 
-CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text) RETURNS TABLE (key text)
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, only_owned boolean) RETURNS TABLE (key text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
 
 CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
@@ -847,19 +847,19 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE FUNCTION syncfeed.can_fill_quietly(tbl regclass, copy text) RETURNS boolean
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.obstacle_to_backfill(tbl, copy) IS NULL AND NOT EXISTS (
         SELECT FROM syncfeed.config(tbl) AS config, syncfeed.owner_columns(config -> 'tracking')
         WHERE (config -> 'ready')::boolean AND column_name = copy)
 $$;
 
-CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, only_owned boolean) LANGUAGE plpgsql AS $$
 DECLARE
     stray_key pg_catalog.text;
 BEGIN
     PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
     CALL syncfeed.commit_if_online();
-    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy)) LOOP
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, only_owned)) LOOP
         PERFORM syncfeed.mend(tbl, copy, stray_key);
         CALL syncfeed.commit_if_online();
     END LOOP;
@@ -874,6 +874,7 @@ $$;
 CREATE PROCEDURE syncfeed.follow_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
 DECLARE
     copy pg_catalog.text := pg_catalog.jsonb_extract_path_text(link, 'owner');
+    is_filled_quietly boolean := syncfeed.can_fill_quietly(tbl, copy);
 BEGIN
     IF link IS NULL THEN
         RETURN;
@@ -889,10 +890,9 @@ BEGIN
         PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
         CALL syncfeed.commit_if_online();
     END IF;
-    IF syncfeed.can_fill_quietly(tbl, copy) THEN
+    CALL syncfeed.mend_strays(tbl, copy, only_owned => is_filled_quietly);
+    IF is_filled_quietly THEN
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
-    ELSE
-        CALL syncfeed.mend_strays(tbl, copy);
     END IF;
     PERFORM syncfeed.save_link(tbl, link, 'ready');
     CALL syncfeed.commit_if_online();

@@ -125,7 +125,7 @@ errors! {
     // Access
     may_not_read(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for table \"{table}\"",
-        "Grant USAGE on its schema, and SELECT on the table or on its published, owner, soft-delete and sync_version columns.";
+        "Grant USAGE on its schema, and SELECT on the table or on its published, owner, soft-delete, filtered and sync_version columns.";
     column_not_granted(table: &str, column: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "permission denied for column \"{column}\" of table \"{table}\"",
         "Grant SELECT on it, or exclude it in CALL sync_track(). To leave the table out of this role's feed, revoke SELECT on sync_version.";

@@ -131,7 +131,7 @@ fn fill(bench: &mut Bench) {
         migrate(bench, "-c log_min_messages=fatal", steps)
     };
     let round = |round: usize| {
-        let first = (round % 2 == 0).then(|| by_hand(bench));
+        let first = round.is_multiple_of(2).then(|| by_hand(bench));
         let ([ours], [_, update, tracking]) =
             (ours(bench), first.unwrap_or_else(|| by_hand(bench)));
         println!(

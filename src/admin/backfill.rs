@@ -21,8 +21,7 @@ pub fn backfill(call: &Call) -> Reply<'_> {
         let (sources, now) = (heap::collect(names.map(column)), time::now());
         backfill::fill(leaf, stamp, stretch, |_, _, row| {
             let moments = sources.iter().filter_map(|column| time::local_moment(row.get(column)?));
-            let moment = || moments.max().map_or(now, |latest| latest.min(now));
-            row.get(stamp).is_none().then(|| Some(Value::timestamptz(moment())))
+            Some(Value::timestamptz(moments.max().map_or(now, |latest| latest.min(now))))
         })
     })
 }

@@ -150,14 +150,7 @@ fn check_link(report: &mut Report, child: &Entry, link: &Link) {
         );
         report.warning(&problem, again);
     }
-    let mut strays = 0_u64;
-    tie.find_stray(
-        |_| true,
-        |_| {
-            strays += 1;
-            None::<()>
-        },
-    );
+    let strays = tie.count_strays();
     if strays > 0 {
         let problem = format!(
             "column \"{owner}\" differs from its parent \"{parent}\" in {strays} of its rows"

@@ -5,7 +5,7 @@ use pg::{Call, Oid, Reply, Value, heap, literal, names, session, spi};
 use crate::caller::rights::{self, owned_table};
 use crate::error;
 use crate::model::{Entry, Link, Registry};
-use crate::parents::Tie;
+use crate::parents::{Among, Tie};
 
 /// Raises unless the caller may give the table this link, and it can be kept.
 pub fn require_possible(registry: &Registry, child: Oid, link: &Link) -> Tie {
@@ -43,7 +43,7 @@ pub fn check_link(call: &Call) -> Reply<'_> {
         .unwrap_or_else(|reason| error::bad_config(&label, &reason.to_string()));
     let tie = require_possible(&Registry::current(), child, &link);
     let is_adopted = call.required(2, "is_adopted").as_bool();
-    if is_adopted && tie.find_stray(|_| true, |stray| stray.has_owner.then_some(())).is_some() {
+    if is_adopted && tie.has_stray(Among::Owned) {
         error::would_overwrite(&label, &link.owner, &link.parent.table.to_string());
     }
     Reply::NULL
@@ -56,10 +56,11 @@ fn named_tie(call: &Call) -> Tie {
     Tie::required(&registry, entry, entry.require_link(&call.required(1, "owner").as_str()))
 }
 
-/// `syncfeed.keys_of_strays(tbl, owner)`
+/// `syncfeed.keys_of_strays(tbl, owner, only_owned)`
 pub fn keys_of_strays(call: &Call) -> Reply<'_> {
     let mut result = call.result_set();
-    for key in named_tie(call).keys_of_strays(|_| true) {
+    let among = if call.required(2, "only_owned").as_bool() { Among::Owned } else { Among::All };
+    for key in named_tie(call).keys_of_strays(among) {
         result.push([key.map(|key| Value::text(call.memory(), &key))]);
     }
     Reply::NULL

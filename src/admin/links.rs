@@ -10,7 +10,7 @@ use super::store;
 use crate::error;
 use crate::history::resets::Event;
 use crate::model::{Entry, Link, LinkState, Registry};
-use crate::parents::Tie;
+use crate::parents::{Among, Tie};
 
 /// For a tracked table that has been dropped.
 pub fn require_no_children(registry: &Registry, parent: &Entry) {
@@ -85,7 +85,7 @@ fn follow_triggers(change: &Difference, child: &Rc<Entry>, link: &Link, tie: &Ti
             [tie.parent_table(), child.oid]
                 .into_iter()
                 .for_each(|table| pg::lock(table, Lock::Share));
-            if tie.lost_key().is_none() && tie.find_stray(|_| true, |_| Some(())).is_none() {
+            if tie.lost_key().is_none() && !tie.has_stray(Among::All) {
                 set(LinkState::Ready);
             } else {
                 error::warn_of_strays(&child.label, &link.owner);
@@ -99,11 +99,12 @@ fn follow_partitions(change: &Difference, events: &[Event], child: Oid, tie: &Ti
     let has_gained = events.iter().any(|event| matches!(event, Event::PartitionAttached));
     let has_lost = events.iter().any(|event| matches!(event, Event::PartitionRemoved));
     if child != change.entry.oid && (has_gained || has_lost) {
-        tie.mend_all(|_| true);
+        tie.mend_all(Among::All);
     } else if has_gained {
         // A move that has begun cannot see the new partition.
         pg::lock(tie.parent_table(), Lock::Share);
-        tie.mend_all(|partition| change.before.member(partition.to_u32()).is_none());
+        let attached = change.after.members_not_in(&change.before).map(|member| member.oid.into());
+        tie.mend_all(Among::Partitions(&Vec::from_iter(attached)));
     }
 }
 

@@ -14,7 +14,7 @@ use self::target::Target;
 use crate::caller::privacy;
 use crate::history::resets::{self, Event};
 use crate::model::Registry;
-use crate::parents::Tie;
+use crate::parents::{Among, Tie};
 use crate::rules::Draft;
 use crate::{error, history, settings};
 
@@ -105,7 +105,7 @@ pub fn truncated(call: &Call) -> Reply<'_> {
         if LAST_TRUNCATE.get() != this() {
             resets::after(&registry, entry, &[Event::Truncated]);
             for (child, link) in registry.children_of(&entry.name) {
-                Tie::required(&registry, child, link).mend_all(|_| true);
+                Tie::required(&registry, child, link).mend_all(Among::All);
             }
             LAST_TRUNCATE.set(this());
         }

@@ -1,50 +1,46 @@
-//! Going over all children. Under any one snapshot each has its parent's owner, so finding those that
-//! have not takes no lock.
+//! Going over all children. Under any one snapshot each has its parent's owner, so finding a stray, which
+//! has not, takes no lock.
 
-use pg::backfill::{self, Batch, Correction, Stretch};
+use pg::backfill::{self, Batch, Stretch};
 use pg::{Lock, Memory, Oid, Relation, Row, Scratch, Snapshot, Value, heap, literal, spi};
 use rustc_hash::FxHashSet;
 
-use super::end::{End, EndLeaf};
 use super::lookup::checked;
 use super::tie::{Tie, are_same};
 use crate::error;
 
-/// A child whose owner is not its parent's.
-pub struct Stray<'r> {
-    pub key: Option<Value<'r>>,
-    pub has_owner: bool,
+/// The children to look at.
+#[derive(Clone, Copy)]
+pub enum Among<'p> {
+    All,
+    /// Those whose copy is not NULL.
+    Owned,
+    Partitions(&'p [Oid]),
 }
 
 impl Tie {
-    fn correction<'m>(
+    /// The first answer that `visit` gives for the key that a stray holds.
+    fn find_stray<T>(
         &self,
-        memory: Memory<'m>,
-        (parent, at): (&End, &Snapshot),
-        leaf: &EndLeaf,
-        row: &Row,
-    ) -> Correction<'m> {
-        let owner = self.owner_at(memory, parent, at, row.get(leaf.key), leaf.owner);
-        (!are_same(leaf.owner, owner, row.get(leaf.owner))).then_some(owner)
-    }
-
-    /// The first answer that `visit` gives for a stray, in the partitions that are `among` those to read.
-    pub fn find_stray<T>(
-        &self,
-        among: impl Fn(Oid) -> bool,
-        mut visit: impl FnMut(Stray) -> Option<T>,
+        among: Among,
+        mut visit: impl FnMut(Option<Value>) -> Option<T>,
     ) -> Option<T> {
         let (parent, child, snapshot) =
             (self.parent.open(), self.child.open(), Snapshot::present());
+        let is_left_out =
+            |leaf: Oid| matches!(among, Among::Partitions(some) if !some.contains(&leaf));
         Memory::briefly(|memory| {
             let mut scratch = Scratch::new(memory);
-            child.leaves().filter(|leaf| among(leaf.oid)).find_map(|leaf| {
+            child.leaves().filter(|leaf| !is_left_out(leaf.oid)).find_map(|leaf| {
                 let mut judge = |memory: Memory, row: Row| {
-                    self.correction(memory, (&parent, &snapshot), &leaf, &row)?;
-                    visit(Stray {
-                        key: row.get(leaf.key),
-                        has_owner: row.get(leaf.owner).is_some(),
-                    })
+                    let (key, held) = (row.get(leaf.key), row.get(leaf.owner));
+                    let is_excused = held.is_none() && matches!(among, Among::Owned);
+                    let owner = || self.owner_at(memory, &parent, &snapshot, key, leaf.owner);
+                    if is_excused || are_same(leaf.owner, owner(), held) {
+                        None
+                    } else {
+                        visit(key)
+                    }
                 };
                 Relation::open(leaf.oid, Lock::Held)
                     .find_at(&snapshot, |row| scratch.run(|memory| judge(memory, row)))
@@ -52,18 +48,31 @@ impl Tie {
         })
     }
 
+    pub fn has_stray(&self, among: Among) -> bool {
+        self.find_stray(among, |_| Some(())).is_some()
+    }
+
+    pub fn count_strays(&self) -> u64 {
+        let mut count = 0;
+        self.find_stray(Among::All, |_| {
+            count += 1;
+            None::<()>
+        });
+        count
+    }
+
     /// The text of each key that a stray holds.
-    pub fn keys_of_strays(&self, among: impl Fn(Oid) -> bool) -> FxHashSet<Option<String>> {
+    pub fn keys_of_strays(&self, among: Among) -> FxHashSet<Option<String>> {
         let mut keys = FxHashSet::default();
-        self.find_stray(among, |stray| {
-            heap::insert(&mut keys, stray.key.map(literal::to_string));
+        self.find_stray(among, |key| {
+            heap::insert(&mut keys, key.map(literal::to_string));
             None::<()>
         });
         keys
     }
 
     /// For after rows came or went with no row trigger.
-    pub fn mend_all(&self, among: impl Fn(Oid) -> bool) {
+    pub fn mend_all(&self, among: Among) {
         Memory::briefly(|memory| {
             let mut scratch = Scratch::new(memory);
             for key in self.keys_of_strays(among) {
@@ -73,14 +82,15 @@ impl Tie {
         });
     }
 
-    /// Corrects a stretch of children in place, so that no trigger fires. A move that the batch's snapshot
-    /// does not see has locked its children, or has yet to come to them.
+    /// Gives a stretch of children their owners in place, so that no trigger fires. A move that the batch's
+    /// snapshot does not see has locked its children, or has yet to come to them.
     pub fn fill(&self, partition: &Relation, stretch: &Stretch) -> Batch {
         let (parent, child) = (self.parent.open(), self.child.open());
         let leaf = child.leaves().find(|leaf| leaf.oid == partition.oid());
         let leaf = leaf.unwrap_or_else(|| error::not_tracked(&partition.name()));
         backfill::fill(partition, leaf.owner, stretch, |memory, at, row| {
-            Some(checked(memory, self.correction(memory, (&parent, at), &leaf, row)?, leaf.owner))
+            let owner = self.owner_at(memory, &parent, at, row.get(leaf.key), leaf.owner)?;
+            checked(memory, Some(owner), leaf.owner)
         })
     }
 }

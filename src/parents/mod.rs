@@ -10,5 +10,6 @@ mod moves;
 pub mod orphans;
 mod tie;
 
+pub use audit::Among;
 pub use lookup::{Guard, checked};
 pub use tie::Tie;

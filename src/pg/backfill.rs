@@ -1,4 +1,4 @@
-//! Fills a column in place, below the executor: no trigger fires, and no row lock is awaited.
+//! Fills a column's NULLs in place, below the executor: no trigger fires, and no row lock is awaited.
 
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -20,9 +20,6 @@ pub struct Stretch {
     pub most_rows: i64,
 }
 
-/// The value that a row should have, which may be NULL; `None` if it has that already.
-pub type Correction<'m> = Option<Option<Value<'m>>>;
-
 pub struct Batch {
     pub filled: i64,
     /// The first and last block with a row that somebody else had locked.
@@ -31,12 +28,12 @@ pub struct Batch {
     pub next_block: u32,
 }
 
-/// `correct` gets each row, and the snapshot that it was found under.
+/// `value_for` gets each row, and the snapshot that it was found under. It may leave the NULL.
 pub fn fill(
     table: &Relation,
     column: &Column,
     stretch: &Stretch,
-    correct: impl for<'m> Fn(Memory<'m>, &Snapshot, &Row) -> Correction<'m>,
+    value_for: impl for<'m> Fn(Memory<'m>, &Snapshot, &Row) -> Option<Value<'m>>,
 ) -> Batch {
     let mut batch = Batch { filled: 0, skipped: None, next_block: stretch.blocks.end };
     if stretch.blocks.is_empty() || !table.stores_rows() {
@@ -54,15 +51,14 @@ pub fn fill(
                 batch.next_block = block;
                 break;
             }
-            if (i64::from(line) - 1) % 8 >= stretch.eighths {
-                continue;
-            }
-            let row = Row::in_slot(updater.scanned);
-            let corrected = scratch.run(|brief| {
-                let value = correct(brief, &snapshot, &row)?;
-                Some(memory.enter(|| row.edited(&[(column, value)])))
+            let is_due = (i64::from(line) - 1) % 8 < stretch.eighths;
+            let row = is_due.then(|| Row::in_slot(updater.scanned));
+            let Some(row) = row.filter(|row| row.get(column).is_none()) else { continue };
+            let filled = scratch.run(|brief| {
+                let value = value_for(brief, &snapshot, &row)?;
+                Some(memory.enter(|| row.edited(&[(column, Some(value))])))
             });
-            match corrected.map(|tuple| updater.try_replace(tuple)) {
+            match filled.map(|tuple| updater.try_replace(tuple)) {
                 Some(true) => batch.filled += 1,
                 Some(false) => {
                     batch.skipped = Some((batch.skipped.map_or(block, |(first, _)| first), block))

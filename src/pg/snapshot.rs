@@ -3,7 +3,6 @@
 use pgrx::pg_sys;
 
 use crate::raw::unwinding;
-use crate::session;
 
 /// A registered snapshot.
 pub struct Snapshot(pub(crate) pg_sys::Snapshot);
@@ -35,7 +34,10 @@ impl Snapshot {
 
     /// The same, and also what the running command has written so far.
     pub fn present() -> Self {
-        Self::latest().before(session::command_id() + 1)
+        let snapshot = Self::latest();
+        // SAFETY: registering Postgres's static snapshot has made a copy, which is ours alone.
+        unsafe { (*snapshot.0).curcid += 1 };
+        snapshot
     }
 
     /// This snapshot, less the transaction's own writes from `command` on.
