@@ -14,6 +14,8 @@ pub struct Destination<'a> {
     /// The user, who owns each row that the push writes.
     pub owner: Owner<'a>,
     pub under_policies: bool,
+    /// Greater than that of each of its parents, whose rows must be there for a child to get its owner.
+    pub generation: usize,
     /// The same in every push: referenced tables first.
     pub rank: usize,
     /// Each column's place in the table's columns, and whether it is published.
@@ -42,7 +44,8 @@ impl<'a> Destination<'a> {
         let names = table.layout.all.iter().map(|column| &column.name).enumerate();
         let roles = &table.entry.roles;
         let columns = names.map(|(at, name)| (name.clone(), (at, roles.publishes(name)))).collect();
-        Self { table, owner, under_policies, rank: 0, columns }
+        let generation = registry.ancestry(&table.entry).len();
+        Self { table, owner, under_policies, generation, rank: 0, columns }
     }
 
     pub fn owner_column(&self) -> &Column {

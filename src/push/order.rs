@@ -31,7 +31,9 @@ pub fn apply_in_an_order_that_works(batch: &Batch) -> Vec<Answer> {
         Err(failure) => drop(require_clash(failure)),
     }
     let mut as_sent = by_key.clone();
-    as_sent.iter_mut().for_each(|step| step.sort_unstable());
+    let parents_first =
+        |&index: &usize| (batch.destinations[batch.changes[index].destination].generation, index);
+    as_sent.iter_mut().for_each(|step| step.sort_unstable_by_key(parents_first));
     let clash = match attempt(&as_sent) {
         Ok(answers) => return answers,
         Err(failure) => require_clash(failure),
@@ -57,7 +59,9 @@ fn by_row(batch: &Batch, left: usize, right: usize) -> Ordering {
     let columns = destination.table.layout.key.iter().zip(left.key.iter().zip(&right.key));
     let mut orders = columns.map(|(column, (left, right))| left.compare(*right, column.collation));
     let by_key = || orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal);
-    destination.rank.cmp(&other.rank).then_with(by_key)
+    (destination.generation, destination.rank)
+        .cmp(&(other.generation, other.rank))
+        .then_with(by_key)
 }
 
 /// The changes' indexes in writing order, in steps. A step ends where a deleted row comes back, so

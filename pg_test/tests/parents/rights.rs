@@ -69,6 +69,21 @@ fn a_push_may_bring_a_child_before_its_parent() {
 }
 
 #[test]
+fn that_holds_where_foreign_keys_form_a_circle_and_where_unique_values_change_hands() {
+    let (_cluster, mut db) = family(PLAIN);
+    db.run("ALTER TABLE cards ADD cover int REFERENCES tasks; ALTER TABLE tasks ADD UNIQUE (title); UPDATE tasks SET title = 'taken' WHERE id = 100");
+    let changes =
+        [("tasks", 400, r#""card_id": 40"#), ("cards", 40, r#""list_id": 1, "cover": 400"#)];
+    assert_eq!(db.rows(&push(&changes)), ["applied|ann"; 2]);
+    let changes = [
+        ("tasks", 100, r#""title": null"#),
+        ("tasks", 1, r#""card_id": 50, "title": "taken""#),
+        ("cards", 50, r#""list_id": 1"#),
+    ];
+    assert_eq!(db.rows(&push(&changes)), ["applied|ann"; 3]);
+}
+
+#[test]
 fn a_push_cannot_put_a_child_under_another_users_parent_or_under_none() {
     let (_cluster, mut db) = family(None);
     for id in [1, 100] {
