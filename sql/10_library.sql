@@ -12,6 +12,7 @@ CREATE FUNCTION syncfeed.can_commit() RETURNS boolean LANGUAGE c AS 'MODULE_PATH
 CREATE FUNCTION syncfeed.database_id() RETURNS bigint LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_database_id';
 CREATE FUNCTION syncfeed.record_run() RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_record_run';
 CREATE FUNCTION syncfeed.is_refused(tbl oid) RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_is_refused';
+CREATE FUNCTION syncfeed.links_to(tbl oid) RETURNS TABLE (child oid, inherited text) LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_links_to';
 CREATE FUNCTION syncfeed.passes_filter(tbl oid, VARIADIC inputs "any") RETURNS boolean
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'syncfeed_passes_filter';
 
@@ -39,7 +40,7 @@ CREATE FUNCTION syncfeed.fill_owner(
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_fill_owner';
 CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
-CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, only_owned boolean) RETURNS TABLE (key text)
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, has_owner boolean) RETURNS TABLE (key text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
 CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
 CREATE FUNCTION syncfeed.parse_filter(tbl regclass, filter text) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_parse_filter';

@@ -18,14 +18,15 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     WHERE (nspname, relname) = ((link #>> '{parent,table,schema}')::name, (link #>> '{parent,table,name}')::name)
 $$;
 
--- The tables that copy one of a table's owner columns, and which.
+-- The tables that copy one of a table's owner columns, and which. The library of release 0.1.0 cannot
+-- say, and works only where there are none.
 CREATE FUNCTION syncfeed.children(tbl oid) RETURNS TABLE (child oid, inherited text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT child.relid, link #>> '{parent,owner}'
-    FROM syncfeed.tracked AS parent, syncfeed.tracked AS child, syncfeed.links(child.config) AS link
-    WHERE parent.relid = tbl AND child.config ? 'links' AND child.relid IS NOT NULL
-      AND link #> '{parent,table}' = jsonb_build_object('schema', parent.schema_name, 'name', parent.table_name)
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM syncfeed.links_to(tbl);
+EXCEPTION WHEN undefined_function THEN
+    RETURN;
+END $$;
 
 -- Raises if these options, or NULL for none, would take away or redefine a column that a child copies.
 CREATE FUNCTION syncfeed.require_children_kept(tbl regclass, options jsonb) RETURNS void

@@ -61,9 +61,11 @@ END $$;
 CREATE FUNCTION syncfeed.require_copyable(tbl regclass, reference text, copy text) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.refuse_generated(tbl, ARRAY[reference, copy], true);
-    SELECT syncfeed.refuse(format('columns "%s" and "%s" of table "%s" cannot be its parent and its owner', reference, copy, syncfeed.label(tbl)),
-                           'The owner is a copy that every write overwrites. Name a new column for it, which is then added.')
-    WHERE copy IN (reference, '') OR 'sync_version' IN (reference, copy) OR syncfeed.is_in_partition_key(tbl, copy);
+    SELECT syncfeed.refuse(format('column "%s" of table "%s" cannot hold a copy of its parent''s owner', copy, syncfeed.label(tbl)),
+                           'Pass as owner a column other than parent, and in no partition key. A new name adds the column.')
+    WHERE copy IN (reference, '', 'sync_version') OR syncfeed.is_in_partition_key(tbl, copy);
+    SELECT syncfeed.refuse('sync_version cannot refer to a parent', 'Name the column that holds the parent''s key.')
+    WHERE reference = 'sync_version';
 $$;
 
 -- NULL with no parent.

@@ -5,13 +5,17 @@
 
 -- It has the parent's type, less any domain and length, which could refuse what the parent comes to hold.
 CREATE FUNCTION syncfeed.add_copy(tbl regclass, link jsonb) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.add_column(tbl, link ->> 'owner', concat(typnamespace::regnamespace, '.', quote_ident(typname),
-               (SELECT format(' COLLATE %s.%I', collnamespace::regnamespace, collname) FROM pg_collation
-                WHERE pg_collation.oid = attcollation AND attcollation <> typcollation)))
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = syncfeed.base_type(atttypid)
-    WHERE attrelid = syncfeed.parent_in(link) AND attname = link #>> '{parent,owner}'
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    inherited pg_attribute := pg_attribute FROM pg_attribute WHERE attrelid = syncfeed.parent_in(link) AND attname = link #>> '{parent,owner}';
+    type pg_type := pg_type FROM pg_type WHERE oid = syncfeed.base_type(inherited.atttypid);
+    collating text := format(' COLLATE %s.%I', collnamespace::regnamespace, collname)
+        FROM pg_collation WHERE oid = nullif(inherited.attcollation, type.typcollation);
+BEGIN
+    PERFORM syncfeed.add_column(tbl, link ->> 'owner', format('%s.%I%s', type.typnamespace::regnamespace, type.typname, collating));
+    RAISE NOTICE 'table "%" gains the column "%", as a copy of "%" in "%"',
+        syncfeed.label(tbl), link ->> 'owner', inherited.attname, syncfeed.label(inherited.attrelid);
+END $$;
 
 -- The state in which the table has this link already; NULL if it has not.
 CREATE FUNCTION syncfeed.state_of_link(tbl regclass, link jsonb) RETURNS text
@@ -62,19 +66,24 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
         WHERE (config -> 'ready')::boolean AND column_name = copy)
 $$;
 
--- Gives each child that has another owner than its parent the right one, with an ordinary UPDATE.
--- With `only_owned`, it leaves those that have none.
-CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, only_owned boolean) LANGUAGE plpgsql AS $$
+-- Gives each child that has another owner than its parent the right one, as a move of that parent would.
+-- `has_owner` narrows that to the children that have an owner, or to those that have none.
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, has_owner boolean = NULL) LANGUAGE plpgsql AS $$
 DECLARE
     stray_key pg_catalog.text;
 BEGIN
     PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
     CALL syncfeed.commit_if_online();
-    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, only_owned)) LOOP
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, has_owner)) LOOP
         PERFORM syncfeed.mend(tbl, copy, stray_key);
         CALL syncfeed.commit_if_online();
     END LOOP;
 END $$;
+
+CREATE FUNCTION syncfeed.is_doubted(tbl regclass, link jsonb) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.state_of_link(tbl, link) = 'doubted'
+$$;
 
 CREATE FUNCTION syncfeed.is_in_working_order(tbl regclass, link jsonb) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -101,9 +110,14 @@ BEGIN
         PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
         CALL syncfeed.commit_if_online();
     END IF;
-    CALL syncfeed.mend_strays(tbl, copy, only_owned => is_filled_quietly);
     IF is_filled_quietly THEN
+        CALL syncfeed.mend_strays(tbl, copy, has_owner => true);
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
+        -- A writer that found a row's parent locked has left it NULL, perhaps behind the backfill.
+        CALL syncfeed.mend_strays(tbl, copy, has_owner => false);
+    END IF;
+    IF NOT is_filled_quietly OR syncfeed.is_doubted(tbl, link) THEN
+        CALL syncfeed.mend_strays(tbl, copy);
     END IF;
     PERFORM syncfeed.save_link(tbl, link, 'ready');
     CALL syncfeed.commit_if_online();

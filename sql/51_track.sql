@@ -96,6 +96,8 @@ DECLARE
     needless regclass[] := ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_idx')) EXCEPT SELECT unnest(needed));
     links jsonb := syncfeed.links_kept(tbl, options);
 BEGIN
+    -- A child may have come while the lock was awaited.
+    PERFORM syncfeed.require_children_kept(tbl, options);
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
     PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options, 'links', links));
     PERFORM syncfeed.drop_indexes(syncfeed.needless_parent_indexes(tbl, links));
@@ -183,6 +185,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     was_adopted boolean := coalesce(syncfeed.config(tbl) ? 'version_adopted', false);
 BEGIN
+    PERFORM syncfeed.require_children_kept(tbl, NULL);
     PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx')
                                   || syncfeed.our_indexes(tbl, 'sync_parent_idx'));
     PERFORM syncfeed.forget(tbl);

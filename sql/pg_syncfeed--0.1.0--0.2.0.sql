@@ -91,6 +91,8 @@ CREATE FUNCTION syncfeed.record_run() RETURNS void LANGUAGE c AS 'MODULE_PATHNAM
 
 CREATE FUNCTION syncfeed.is_refused(tbl oid) RETURNS boolean LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_is_refused';
 
+CREATE FUNCTION syncfeed.links_to(tbl oid) RETURNS TABLE (child oid, inherited text) LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_links_to';
+
 CREATE FUNCTION syncfeed.passes_filter(tbl oid, VARIADIC inputs "any") RETURNS boolean
     LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'syncfeed_passes_filter';
 
@@ -103,7 +105,7 @@ CREATE FUNCTION syncfeed.fill_owner(
 CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
 
-CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, only_owned boolean) RETURNS TABLE (key text)
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, has_owner boolean) RETURNS TABLE (key text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
 
 CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
@@ -347,12 +349,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE FUNCTION syncfeed.children(tbl oid) RETURNS TABLE (child oid, inherited text)
-LANGUAGE sql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    SELECT child.relid, link #>> '{parent,owner}'
-    FROM syncfeed.tracked AS parent, syncfeed.tracked AS child, syncfeed.links(child.config) AS link
-    WHERE parent.relid = tbl AND child.config ? 'links' AND child.relid IS NOT NULL
-      AND link #> '{parent,table}' = jsonb_build_object('schema', parent.schema_name, 'name', parent.table_name)
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN QUERY SELECT * FROM syncfeed.links_to(tbl);
+EXCEPTION WHEN undefined_function THEN
+    RETURN;
+END $$;
 
 CREATE FUNCTION syncfeed.require_children_kept(tbl regclass, options jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -762,9 +764,11 @@ END $$;
 CREATE FUNCTION syncfeed.require_copyable(tbl regclass, reference text, copy text) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT syncfeed.refuse_generated(tbl, ARRAY[reference, copy], true);
-    SELECT syncfeed.refuse(format('columns "%s" and "%s" of table "%s" cannot be its parent and its owner', reference, copy, syncfeed.label(tbl)),
-                           'The owner is a copy that every write overwrites. Name a new column for it, which is then added.')
-    WHERE copy IN (reference, '') OR 'sync_version' IN (reference, copy) OR syncfeed.is_in_partition_key(tbl, copy);
+    SELECT syncfeed.refuse(format('column "%s" of table "%s" cannot hold a copy of its parent''s owner', copy, syncfeed.label(tbl)),
+                           'Pass as owner a column other than parent, and in no partition key. A new name adds the column.')
+    WHERE copy IN (reference, '', 'sync_version') OR syncfeed.is_in_partition_key(tbl, copy);
+    SELECT syncfeed.refuse('sync_version cannot refer to a parent', 'Name the column that holds the parent''s key.')
+    WHERE reference = 'sync_version';
 $$;
 
 CREATE FUNCTION syncfeed.link_options(tbl regclass, owner name, groups text, parent name, parent_table regclass, parent_owner name)
@@ -801,13 +805,17 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 CREATE FUNCTION syncfeed.add_copy(tbl regclass, link jsonb) RETURNS void
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.add_column(tbl, link ->> 'owner', concat(typnamespace::regnamespace, '.', quote_ident(typname),
-               (SELECT format(' COLLATE %s.%I', collnamespace::regnamespace, collname) FROM pg_collation
-                WHERE pg_collation.oid = attcollation AND attcollation <> typcollation)))
-    FROM pg_attribute JOIN pg_type ON pg_type.oid = syncfeed.base_type(atttypid)
-    WHERE attrelid = syncfeed.parent_in(link) AND attname = link #>> '{parent,owner}'
-$$;
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    inherited pg_attribute := pg_attribute FROM pg_attribute WHERE attrelid = syncfeed.parent_in(link) AND attname = link #>> '{parent,owner}';
+    type pg_type := pg_type FROM pg_type WHERE oid = syncfeed.base_type(inherited.atttypid);
+    collating text := format(' COLLATE %s.%I', collnamespace::regnamespace, collname)
+        FROM pg_collation WHERE oid = nullif(inherited.attcollation, type.typcollation);
+BEGIN
+    PERFORM syncfeed.add_column(tbl, link ->> 'owner', format('%s.%I%s', type.typnamespace::regnamespace, type.typname, collating));
+    RAISE NOTICE 'table "%" gains the column "%", as a copy of "%" in "%"',
+        syncfeed.label(tbl), link ->> 'owner', inherited.attname, syncfeed.label(inherited.attrelid);
+END $$;
 
 CREATE FUNCTION syncfeed.state_of_link(tbl regclass, link jsonb) RETURNS text
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -853,17 +861,22 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
         WHERE (config -> 'ready')::boolean AND column_name = copy)
 $$;
 
-CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, only_owned boolean) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, has_owner boolean = NULL) LANGUAGE plpgsql AS $$
 DECLARE
     stray_key pg_catalog.text;
 BEGIN
     PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
     CALL syncfeed.commit_if_online();
-    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, only_owned)) LOOP
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, has_owner)) LOOP
         PERFORM syncfeed.mend(tbl, copy, stray_key);
         CALL syncfeed.commit_if_online();
     END LOOP;
 END $$;
+
+CREATE FUNCTION syncfeed.is_doubted(tbl regclass, link jsonb) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.state_of_link(tbl, link) = 'doubted'
+$$;
 
 CREATE FUNCTION syncfeed.is_in_working_order(tbl regclass, link jsonb) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
@@ -890,9 +903,14 @@ BEGIN
         PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
         CALL syncfeed.commit_if_online();
     END IF;
-    CALL syncfeed.mend_strays(tbl, copy, only_owned => is_filled_quietly);
     IF is_filled_quietly THEN
+        CALL syncfeed.mend_strays(tbl, copy, has_owner => true);
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
+        -- A writer that found a row's parent locked has left it NULL, perhaps behind the backfill.
+        CALL syncfeed.mend_strays(tbl, copy, has_owner => false);
+    END IF;
+    IF NOT is_filled_quietly OR syncfeed.is_doubted(tbl, link) THEN
+        CALL syncfeed.mend_strays(tbl, copy);
     END IF;
     PERFORM syncfeed.save_link(tbl, link, 'ready');
     CALL syncfeed.commit_if_online();
@@ -1210,6 +1228,8 @@ DECLARE
     needless regclass[] := ARRAY(SELECT unnest(syncfeed.our_indexes(tbl, 'sync_idx')) EXCEPT SELECT unnest(needed));
     links jsonb := syncfeed.links_kept(tbl, options);
 BEGIN
+    -- A child may have come while the lock was awaited.
+    PERFORM syncfeed.require_children_kept(tbl, options);
     PERFORM syncfeed.add_triggers(tbl, (options -> 'notify')::boolean);
     PERFORM syncfeed.save(tbl, jsonb_build_object('tracking', options, 'links', links));
     PERFORM syncfeed.drop_indexes(syncfeed.needless_parent_indexes(tbl, links));
@@ -1288,6 +1308,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     was_adopted boolean := coalesce(syncfeed.config(tbl) ? 'version_adopted', false);
 BEGIN
+    PERFORM syncfeed.require_children_kept(tbl, NULL);
     PERFORM syncfeed.drop_indexes(syncfeed.our_indexes(tbl, 'sync_time_idx') || syncfeed.our_indexes(tbl, 'sync_unread_idx')
                                   || syncfeed.our_indexes(tbl, 'sync_parent_idx'));
     PERFORM syncfeed.forget(tbl);
@@ -1902,23 +1923,23 @@ WHERE has_any_column_privilege(relid, 'SELECT') OR relid IS NOT NULL AND pg_has_
 COMMENT ON VIEW @extschema@.sync_tables IS 'the tracked tables that the caller may read or monitor: their options, state and size';
 
 -- Default privileges may have withheld the new functions.
-GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.passes_filter, syncfeed.fill_owner, syncfeed.check_link,
-    syncfeed.keys_of_strays, syncfeed.mend, syncfeed.parse_filter, syncfeed.try_filter, syncfeed.prune_blocks, syncfeed.forget_user,
-    syncfeed.table_name, syncfeed.base_type, syncfeed.is_in_partition_key, syncfeed.is_never_null, syncfeed.type_kind,
-    syncfeed.has_row_where, syncfeed.owners, syncfeed.with_owners, syncfeed.owner_columns, syncfeed.first_owner, syncfeed.user_kind,
-    syncfeed.functions_called, syncfeed.overloads, syncfeed.unfitness, syncfeed.require_groups, syncfeed.stable_function,
-    syncfeed.objects_used_by, syncfeed.is_taken_to_read_nothing, syncfeed.cascades_into, syncfeed.reads_of, syncfeed.links,
-    syncfeed.link_of, syncfeed.parent_in, syncfeed.children, syncfeed.require_children_kept, syncfeed.run_ddl,
-    syncfeed.triggers_on_whole_rows, syncfeed.warn_of_other_columns, syncfeed.add_column, syncfeed.subscription_fault,
-    syncfeed.subscription_changed, syncfeed.drop_invalid_indexes, syncfeed.obstacle_to_backfill, syncfeed.stay_in_stretch,
-    syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep, syncfeed.announce_backfill, syncfeed.backfill_batch,
-    syncfeed.backfill_all, syncfeed.require_referenced, syncfeed.require_single_key, syncfeed.require_inherited,
-    syncfeed.require_copyable, syncfeed.link_options, syncfeed.require_parent_kept, syncfeed.add_copy, syncfeed.state_of_link,
-    syncfeed.prepare_copy, syncfeed.save_link, syncfeed.reports_updates, syncfeed.renew_triggers, syncfeed.can_fill_quietly,
-    syncfeed.mend_strays, syncfeed.is_in_working_order, syncfeed.follow_parent, syncfeed.links_kept,
-    syncfeed.needless_parent_indexes, syncfeed.parents_of, syncfeed.reports_needlessly, syncfeed.release_parents,
-    syncfeed.require_owner, syncfeed.require_one_user_kind, syncfeed.require_open_to_everyone, syncfeed.require_audience,
-    syncfeed.require_groups_kept, syncfeed.with_shares, syncfeed.tracking_options, syncfeed.sync_indexes,
+GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.links_to, syncfeed.passes_filter, syncfeed.fill_owner,
+    syncfeed.check_link, syncfeed.keys_of_strays, syncfeed.mend, syncfeed.parse_filter, syncfeed.try_filter, syncfeed.prune_blocks,
+    syncfeed.forget_user, syncfeed.table_name, syncfeed.base_type, syncfeed.is_in_partition_key, syncfeed.is_never_null,
+    syncfeed.type_kind, syncfeed.has_row_where, syncfeed.owners, syncfeed.with_owners, syncfeed.owner_columns, syncfeed.first_owner,
+    syncfeed.user_kind, syncfeed.functions_called, syncfeed.overloads, syncfeed.unfitness, syncfeed.require_groups,
+    syncfeed.stable_function, syncfeed.objects_used_by, syncfeed.is_taken_to_read_nothing, syncfeed.cascades_into,
+    syncfeed.reads_of, syncfeed.links, syncfeed.link_of, syncfeed.parent_in, syncfeed.children, syncfeed.require_children_kept,
+    syncfeed.run_ddl, syncfeed.triggers_on_whole_rows, syncfeed.warn_of_other_columns, syncfeed.add_column,
+    syncfeed.subscription_fault, syncfeed.subscription_changed, syncfeed.drop_invalid_indexes, syncfeed.obstacle_to_backfill,
+    syncfeed.stay_in_stretch, syncfeed.leave_stretch, syncfeed.start_sweep, syncfeed.end_sweep, syncfeed.announce_backfill,
+    syncfeed.backfill_batch, syncfeed.backfill_all, syncfeed.require_referenced, syncfeed.require_single_key,
+    syncfeed.require_inherited, syncfeed.require_copyable, syncfeed.link_options, syncfeed.require_parent_kept, syncfeed.add_copy,
+    syncfeed.state_of_link, syncfeed.prepare_copy, syncfeed.save_link, syncfeed.reports_updates, syncfeed.renew_triggers,
+    syncfeed.can_fill_quietly, syncfeed.mend_strays, syncfeed.is_doubted, syncfeed.is_in_working_order, syncfeed.follow_parent,
+    syncfeed.links_kept, syncfeed.needless_parent_indexes, syncfeed.parents_of, syncfeed.reports_needlessly,
+    syncfeed.release_parents, syncfeed.require_owner, syncfeed.require_one_user_kind, syncfeed.require_open_to_everyone,
+    syncfeed.require_audience, syncfeed.require_groups_kept, syncfeed.with_shares, syncfeed.tracking_options, syncfeed.sync_indexes,
     syncfeed.missing_sync_index, syncfeed.require_version_column_free, syncfeed.require_subscribable, syncfeed.apply_options,
     syncfeed.try_new_filter, syncfeed.owner_of_messages, syncfeed.unread_options, syncfeed.require_fillable,
     syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options, syncfeed.history_emptied,

@@ -5,6 +5,9 @@ pub use pg::error::{clip, internal, misused_trigger, null_argument, other_declar
 use pg::{Failure, errors};
 use syncfeed_cursor::{DecodeError, MAX_LENGTH};
 
+pub const MEND: &str =
+    "Run the child's CALLs again, as the column definition of sync_tables has them.";
+
 /// Something wrong with a tracked table, in the words of `sync_check`.
 #[derive(Debug, Clone)]
 pub struct Fault {
@@ -73,6 +76,9 @@ errors! {
         "column \"{column}\" of table \"{table}\" cannot hold the owner of the row's parent", "Give it the type of the parent's owner column.";
     move_was_skipped(table: &str, column: &str): ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
         "a trigger or a rule on table \"{table}\" kept a row from following its parent", "It must let an UPDATE of column \"{column}\" through.";
+    link_is_unwatched(table: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table \"{table}\" cannot follow its parent while pg_syncfeed's triggers on one of the two are off",
+        "Run ALTER TABLE ... ENABLE TRIGGER, and then the same CALL again.";
     parent_in_use(parent: &str, child: &str): ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
         "cannot drop table \"{parent}\" because table \"{child}\" takes an owner from it",
         "Drop both in one command, or first run CALL sync_untrack() or sync_unshare() on \"{child}\".";
@@ -82,8 +88,17 @@ errors! {
     // Filters
     filter_too_long(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "the filter is longer than {most} bytes", "Store its verdict in a column, and filter by that.";
-    temporary_function(): ERRCODE_INVALID_OBJECT_DEFINITION,
-        "it calls a temporary function", "Create the function in a permanent schema.";
+    filter_changed_meanwhile(table: &str): ERRCODE_T_R_SERIALIZATION_FAILURE,
+        "table \"{table}\" got another filter during this command", "Run the command again.";
+    frozen_time(word: &str): ERRCODE_INVALID_OBJECT_DEFINITION,
+        "'{word}' would be stored as the time of this call", "A row can come and go only when it is written. Give a fixed time, or a column that a job of yours sets.";
+    temporary_object(): ERRCODE_INVALID_OBJECT_DEFINITION,
+        "it uses a temporary function or type", "Create that in a permanent schema.";
+    filter_changes_when_stored(): ERRCODE_FEATURE_NOT_SUPPORTED,
+        "it has an operator that Postgres cannot write with its schema",
+        "For a type from an extension, write IS DISTINCT FROM, NULLIF, CASE x WHEN and comparisons of rows with plain operators.";
+    private_function(name: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "function syncfeed.{name} is only for pg_syncfeed's own statements", "The view sync_tables shows each table's filter.";
 
     // Requests
     bad_request(problem: &str, hint: &str): ERRCODE_INVALID_PARAMETER_VALUE, "{problem}", "{hint}";
@@ -182,6 +197,8 @@ errors! {
         "table \"{table}\" takes no pushes, because {reason}", "{hint}";
     row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "the row is not this user's", "A push writes only the rows that user_id owns.";
+    parent_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "the row's parent is missing, or is not this user's", "A push writes only the rows that user_id owns.";
 
     // A private schema that has been tampered with
     no_private_table(name: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -236,16 +253,20 @@ pub fn in_groups_function(mut failure: Failure, function: &str) -> ! {
 }
 
 /// The position of a parser's error would be taken for one in the user's own statement, so it is left out.
-pub fn in_filter(failure: Failure, table: &str) -> ! {
+pub fn in_filter(mut failure: Failure, table: &str) -> ! {
     if !is_bad_value(&failure) {
         failure.raise();
     }
-    let message = format!(
-        "the filter of table \"{table}\": {}",
-        failure.message.replace("index predicate", "filter")
-    );
-    let hint = "A filter is an immutable condition on the row's own columns, and must not fail on any row.";
-    failure.reworded(message, hint).raise()
+    let hint = if failure.is(ERRCODE_SYNTAX_ERROR) {
+        "Write one SQL condition, as it would follow WHERE, and without that word."
+    } else if failure.is(ERRCODE_UNDEFINED_FUNCTION) {
+        failure.hint = None;
+        "Check the name and the types. A function that a filter calls runs with only pg_catalog on its search_path."
+    } else {
+        "A filter is an immutable condition on the row's own columns, and must not fail on any row."
+    };
+    let cause = failure.message.replace("index predicate", "filter");
+    failure.reworded(format!("the filter of table \"{table}\": {cause}"), hint).raise()
 }
 
 pub fn filter_would_break(failure: Failure, table: &str) -> ! {
@@ -273,7 +294,10 @@ pub fn in_request_filter(mut failure: Failure, table: &str, column: &str) -> ! {
         let cause = clip(&failure.message);
         failure.message =
             format!("the filter on column \"{column}\" of table \"{table}\": {cause}");
-        failure.hint.get_or_insert_with(|| "Send values as the feed gives them.".to_owned());
+        // Postgres's own hint for a bad time is about a setting, which does not apply here.
+        if failure.is_in_class(&["22"]) && !failure.is(ERRCODE_INVALID_PARAMETER_VALUE) {
+            failure.hint = Some("Send values as the feed gives them, and a time as a fixed one, such as \"2026-01-31T00:00:00Z\".".to_owned());
+        }
     }
     failure.raise()
 }
@@ -322,11 +346,21 @@ pub fn warn_of_publication(table: &str, column: &str) {
     );
 }
 
+pub fn warn_of_unhidden_rows(table: &str, option: &str) {
+    let message = format!(
+        "table \"{table}\" no longer has a {option}, so the rows that it hid now go to devices"
+    );
+    warn(
+        message,
+        "sync_track keeps no earlier option. To keep the rows hidden, call it again with that one.",
+    );
+}
+
 pub fn warn_of_strays(table: &str, column: &str) {
     let message = format!(
         "column \"{column}\" of table \"{table}\" no longer matches its parent, so the feed refuses the table"
     );
-    warn(message, "Run the CALL that gave the table its parent again, which mends it.");
+    warn(message, MEND);
 }
 
 pub fn warn_of_closing(tables: &[&str], reason: &str, hint: &str) {

@@ -4,7 +4,7 @@ use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Val
 use pg::{Privilege, access, catalog, heap, row_security, session};
 
 use crate::caller::rights;
-use crate::error::Fault;
+use crate::error::{self, Fault};
 use crate::history::Runs;
 use crate::model::{Audience, Link, LinkState, fires_after_stamp};
 use crate::model::{
@@ -127,7 +127,7 @@ fn check_link(report: &mut Report, child: &Entry, link: &Link) {
     // A parent that is missing is among the table's faults.
     let Ok(tie) = Tie::new(&Registry::current(), child.oid, link) else { return };
     let (owner, parent) = (&link.owner, &link.parent.table);
-    let again = "Run the CALL that gave the table its parent again.";
+    let again = error::MEND;
     if link.state == LinkState::Filling {
         let problem = format!(
             "adoption is unfinished: column \"{owner}\" has yet to be filled from \"{parent}\""
@@ -145,7 +145,7 @@ fn check_link(report: &mut Report, child: &Entry, link: &Link) {
     }
     if !tie.is_indexed() {
         let problem = format!(
-            "column \"{}\" has no index, so each new or moved parent reads the whole table",
+            "column \"{}\" has no index, so each change of \"{owner}\" in a parent reads the whole table",
             link.reference
         );
         report.warning(&problem, again);

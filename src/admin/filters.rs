@@ -5,8 +5,8 @@ use pg::ddl::{Command, Meaning};
 use pg::{Lock, Predicate, catch, session};
 
 use super::difference::Difference;
-use super::filtering::stored_form;
-use super::functions::is_stamped;
+use super::filter_calls::stored_form;
+use super::functions::has_stamp_trigger;
 use super::store;
 use crate::error;
 use crate::history::resets::{self, Event};
@@ -23,12 +23,12 @@ pub fn with_new_columns(change: &Difference) -> Option<Filter> {
     Some(catch(rewrite).unwrap_or_else(|failure| error::filter_would_break(failure, label)))
 }
 
-/// What the filters mean, before a command. Only a qualified name can be changed, and one that cannot be
-/// read now is not this command's doing. Nor must a damaged configuration stop DROP EXTENSION.
+/// What the filters mean, before a command. One that cannot be read now is not this command's doing.
+/// Nor must a damaged configuration stop DROP EXTENSION.
 pub fn meanings() -> Vec<Meaning> {
     let Ok(registry) = session::attempt(Registry::current) else { return Vec::new() };
     let meaning = |entry: &Entry| {
-        let filter = entry.config.tracking.filter.as_ref().filter(|it| it.text.contains('.'))?;
+        let filter = entry.config.tracking.filter.as_ref().filter(|it| !it.is_built_in)?;
         session::attempt(|| meaning_of(filter, entry)).ok()
     };
     registry.filtered.iter().filter_map(|entry| meaning(entry)).collect()
@@ -36,33 +36,39 @@ pub fn meanings() -> Vec<Meaning> {
 
 fn meaning_of(filter: &Filter, entry: &Entry) -> Meaning {
     let predicate = filter.read(entry.oid, entry.oid);
-    let definitions = predicate.definitions();
-    (predicate, definitions)
+    Meaning { definitions: predicate.definitions(), predicate }
 }
 
 pub fn follow(command: &Command) {
-    for (old, old_definitions) in &command.predicates {
+    for old in &command.predicates {
         let registry = Registry::current();
-        let Some(entry) = registry.entry(old.table) else { continue };
+        let Some(entry) = registry.entry(old.predicate.table) else { continue };
+        // A column's new name is in the text already.
         let filter = entry.config.tracking.filter.as_ref();
-        let Some(filter) = filter.filter(|filter| filter.text == old.source) else { continue };
-        let is_as_before =
-            |(new, definitions): Meaning| new.is_same(old) && definitions == *old_definitions;
-        if session::attempt(|| meaning_of(filter, entry)).is_ok_and(is_as_before)
-            || !is_stamped(entry)
-        {
+        let Some(filter) = filter.filter(|filter| filter.text == old.predicate.source) else {
             continue;
+        };
+        let is_as_before = |new: Meaning| {
+            new.predicate.is_same(&old.predicate) && new.definitions == old.definitions
+        };
+        if !session::attempt(|| meaning_of(filter, entry)).is_ok_and(is_as_before)
+            && has_stamp_trigger(entry)
+        {
+            rewrite(entry, filter, &old.predicate);
         }
-        // A reader must not pair the new names with its cached idea of the old ones.
-        pg::lock(entry.oid, Lock::Exclusive);
-        let new = catch(|| stored_form(old))
-            .unwrap_or_else(|failure| error::filter_would_break(failure, &entry.label));
-        if new == *filter {
-            resets::after(&registry, entry, &[Event::FilterRedefined]);
-        } else {
-            let mut config = entry.config.clone();
-            config.tracking.filter = Some(new);
-            store::write(&registry, &Entry::new(entry.oid, entry.name.clone(), config));
-        }
+    }
+}
+
+fn rewrite(entry: &Entry, old: &Filter, meant: &Predicate) {
+    // A reader must not pair the new names with its cached idea of the old ones.
+    pg::lock(entry.oid, Lock::Exclusive);
+    let new = catch(|| stored_form(meant))
+        .unwrap_or_else(|failure| error::filter_would_break(failure, &entry.label));
+    store::edit(entry.oid, |config| match &mut config.tracking.filter {
+        Some(filter) if filter == old => *filter = new.clone(),
+        _ => error::filter_changed_meanwhile(&entry.label),
+    });
+    if new == *old {
+        resets::after(&Registry::current(), entry, &[Event::FilterRedefined]);
     }
 }

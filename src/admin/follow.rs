@@ -17,7 +17,7 @@ use super::shape::Shape;
 use super::{filters, functions, links, members, store};
 use crate::error;
 use crate::history::resets::{self, Event, Event::*};
-use crate::model::{Config, Entry, Layout, Registry, Roles, VERSION_COLUMN};
+use crate::model::{Config, Entry, Layout, Registry, Roles, Unread, VERSION_COLUMN};
 
 thread_local! {
     /// Set while we run DDL of our own.
@@ -100,7 +100,9 @@ fn follow(registry: &Registry, change: &Difference) {
     if followed.config != entry.config || before.name != after.name {
         store::write(registry, &followed);
     }
-    follow_in_watermark_tables(change);
+    if before.name != after.name || before.columns != after.columns {
+        follow_in_watermark_tables(change);
+    }
     resets::after(registry, &followed, &events);
     links::follow(change, &events);
 }
@@ -132,20 +134,18 @@ fn with_new_names(change: &Difference) -> Config {
 
 /// Tables that count unread messages in this one know it, and its columns, by name.
 fn follow_in_watermark_tables(change: &Difference) {
-    let registry = Registry::current();
-    for other in registry.entries() {
-        let mut config = other.config.clone();
-        let unread = config.unread.as_mut().filter(|unread| unread.messages == change.before.name);
-        let Some(unread) = unread else { continue };
-        unread.messages = change.after.name.clone();
-        let cure = format!("sync_untrack_reads('{}')", other.label);
-        for name in unread.column_names_mut() {
-            let refuse = || error::column_in_use(&change.entry.label, name, &cure);
-            *name = change.new_name(name).map_or_else(refuse, str::to_owned);
-        }
-        if config != other.config {
-            store::write(&registry, &Entry::new(other.oid, other.name.clone(), config));
-        }
+    let counts_here = |unread: &Unread| unread.messages == change.before.name;
+    let entries = Registry::current().entries();
+    for other in entries.iter().filter(|it| it.config.unread.as_ref().is_some_and(counts_here)) {
+        store::edit(other.oid, |config| {
+            let Some(unread) = config.unread.as_mut().filter(|it| counts_here(it)) else { return };
+            unread.messages = change.after.name.clone();
+            let cure = format!("sync_untrack_reads('{}')", other.label);
+            for name in unread.column_names_mut() {
+                let refuse = || error::column_in_use(&change.entry.label, name, &cure);
+                *name = change.new_name(name).map_or_else(refuse, str::to_owned);
+            }
+        });
     }
 }
 

@@ -27,7 +27,7 @@ pub fn follow(command: &Command) {
                 rename(name, &GroupsName::of(&function), tables)
             }
             Some(_) => error::function_made_volatile(&name.to_string(), &tables[0].label),
-            None if let Some(table) = tables.iter().find(|table| is_stamped(table)) => {
+            None if let Some(table) = tables.iter().find(|table| has_stamp_trigger(table)) => {
                 error::function_in_use(&name.to_string(), &table.label)
             }
             None => {}
@@ -46,19 +46,17 @@ fn find_stable(registry: &Registry, name: &GroupsName, at: &Snapshot) -> Option<
 }
 
 /// `pg_restore --clean` drops triggers first, and then may come to what a table needs before the table.
-pub fn is_stamped(table: &Entry) -> bool {
+pub fn has_stamp_trigger(table: &Entry) -> bool {
     let triggers = Relation::try_open(table.oid, Lock::Read).map(|table| table.triggers());
     triggers.into_iter().flatten().any(|trigger| trigger.name == STAMP_TRIGGER)
 }
 
 fn rename(old: &GroupsName, new: &GroupsName, tables: &[Rc<Entry>]) {
     for table in tables {
-        // Another of the table's functions may just have been renamed.
-        let registry = Registry::current();
-        let Some(entry) = registry.entry(table.oid) else { continue };
-        let mut config = entry.config.clone();
-        let names = config.tracking.audience.owners_mut().iter_mut().flat_map(|it| &mut it.groups);
-        names.filter(|name| *name == old).for_each(|name| *name = new.clone());
-        store::write(&registry, &Entry::new(entry.oid, entry.name.clone(), config));
+        store::edit(table.oid, |config| {
+            let names =
+                config.tracking.audience.owners_mut().iter_mut().flat_map(|it| &mut it.groups);
+            names.filter(|name| *name == old).for_each(|name| *name = new.clone());
+        });
     }
 }

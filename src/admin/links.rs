@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use pg::{Lock, Oid};
+use pg::Oid;
 
 use super::difference::Difference;
-use super::functions::is_stamped;
+use super::functions::has_stamp_trigger;
 use super::store;
 use crate::error;
 use crate::history::resets::Event;
@@ -15,7 +15,7 @@ use crate::parents::{Among, Tie};
 /// For a tracked table that has been dropped.
 pub fn require_no_children(registry: &Registry, parent: &Entry) {
     if let Some((child, _)) =
-        registry.children_of(&parent.name).find(|(child, _)| is_stamped(child))
+        registry.children_of(&parent.name).find(|(child, _)| has_stamp_trigger(child))
     {
         error::parent_in_use(&parent.label, &child.label);
     }
@@ -79,12 +79,15 @@ fn rename_in_children(change: &Difference) {
 fn follow_triggers(change: &Difference, child: &Rc<Entry>, link: &Link, tie: &Tie) {
     let set = |state| edit(child.oid, &link.owner, |link| link.state = state);
     match link.state {
-        LinkState::Ready if change.turns_triggers(false) => set(LinkState::Doubted),
+        _ if change.turns_triggers(false) => set(LinkState::Doubted),
         LinkState::Doubted if change.turns_triggers(true) && tie.is_watched() => {
             // A write that began while the triggers were off must be over, at the other end too.
-            [tie.parent_table(), child.oid]
-                .into_iter()
-                .for_each(|table| pg::lock(table, Lock::Share));
+            tie.stop_parents_writers();
+            tie.stop_childs_writers();
+            // Whoever was waited for may have turned others off.
+            if !tie.is_watched() {
+                return;
+            }
             if tie.lost_key().is_none() && !tie.has_stray(Among::All) {
                 set(LinkState::Ready);
             } else {
@@ -102,20 +105,16 @@ fn follow_partitions(change: &Difference, events: &[Event], child: Oid, tie: &Ti
         tie.mend_all(Among::All);
     } else if has_gained {
         // A move that has begun cannot see the new partition.
-        pg::lock(tie.parent_table(), Lock::Share);
+        tie.stop_parents_writers();
         let attached = change.after.members_not_in(&change.before).map(|member| member.oid.into());
         tie.mend_all(Among::Partitions(&Vec::from_iter(attached)));
     }
 }
 
 fn edit(child: Oid, owner: &str, change: impl FnOnce(&mut Link)) {
-    let registry = Registry::current();
-    let Some(entry) = registry.entry(child) else { return };
-    let mut config = entry.config.clone();
-    if let Some(link) = config.links.iter_mut().find(|link| link.owner == owner) {
-        change(link);
-    }
-    if config != entry.config {
-        store::write(&registry, &Entry::new(child, entry.name.clone(), config));
-    }
+    store::edit(child, |config| {
+        if let Some(link) = config.links.iter_mut().find(|link| link.owner == owner) {
+            change(link);
+        }
+    });
 }

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use pg::{
-    Call, Column, Lock, Memory, Oid, Relation, Reply, Value, catalog, json, literal, session,
+    Call, Column, Lock, Memory, Oid, Relation, Reply, Value, Watch, catalog, json, literal, session,
 };
 
-use super::linking;
+use super::link_calls;
 use crate::caller::rights::{self, owned_table};
 use crate::error::{self, Fault};
 use crate::history::resets::{self, Event};
@@ -31,6 +31,19 @@ pub fn write(registry: &Registry, entry: &Entry) {
     session::next_command();
 }
 
+/// Changes a part of a table's configuration, as that is once a CALL that holds the table has ended.
+pub fn edit(table: Oid, change: impl FnOnce(&mut Config)) {
+    pg::lock(table, Lock::Read);
+    Watch::changes();
+    let registry = Registry::current();
+    let Some(entry) = registry.entry(table) else { return };
+    let mut config = entry.config.clone();
+    change(&mut config);
+    if config != entry.config {
+        write(&registry, &Entry::new(table, entry.name.clone(), config));
+    }
+}
+
 pub fn remove(registry: &Registry, table: Oid) {
     registry.run("SELECT syncfeed.unstore($1)", &[Value::oid(table)]);
     session::next_command();
@@ -50,7 +63,7 @@ pub fn save(call: &Call) -> Reply<'_> {
     }
     let new = Entry::new(relation.oid(), name, config);
     require_acceptable(&registry, &relation, old_config, &new);
-    linking::require_acceptable(&registry, old.map(|old| &**old), &new);
+    link_calls::require_acceptable(old.map(|old| &**old), &new);
     let layout = Layout::required(&relation, &new);
     let were_closed = ClosedTables::current();
     write(&registry, &new);
@@ -77,11 +90,18 @@ fn warn_of_closings(earlier: &ClosedTables) {
         .for_each(|((reason, hint), tables)| error::warn_of_closing(tables, reason, hint));
 }
 
-/// Names the columns that the table's last options kept private, or those of the table whose name it took.
+/// Names what the table's last options kept from devices, or those of the table whose name it took.
 fn warn_of_publications(registry: &Registry, new: &Entry, layout: &Layout) {
     let namesake = || stored::decode(registry.former_names.get(&new.name)?).ok();
     let last = registry.entry(new.oid).map(|old| old.config.clone()).or_else(namesake);
     let Some(mut last) = last.filter(|last| last.tracking != new.config.tracking) else { return };
+    let (before, after) = (&last.tracking, &new.config.tracking);
+    if before.filter.is_some() && after.filter.is_none() {
+        error::warn_of_unhidden_rows(&new.label, "filter");
+    }
+    if before.soft_delete.is_some() && after.soft_delete.is_none() {
+        error::warn_of_unhidden_rows(&new.label, "soft_delete");
+    }
     let roles = Roles::of(&mut last);
     for column in layout.published.iter().filter(|column| !roles.publishes(&column.name)) {
         error::warn_of_publication(&new.label, &column.name);

@@ -45,20 +45,21 @@ impl Family {
     /// Whatever the writer put there, each copied column gets its parent's owner.
     pub fn copy_owners<'a>(&'a self, memory: Memory<'a>, old: Option<Row>, draft: &mut Draft<'a>) {
         for Side { tie, key, owner } in &self.parents {
-            // A move will come to a row that was its parent's child already, and wait for our lock on it.
-            // Locking the parent as well could only deadlock with that.
             let staying = old.filter(|old| !draft.changes(old, key));
-            let keeps_owner = |old: Row| old.get(owner).is_some() && !draft.changes(&old, owner);
-            if tie.is_settled && staying.is_some_and(keeps_owner) {
-                continue;
-            }
-            let guard = if staying.is_some() { Guard::Held } else { Guard::ShareKey };
+            let guard = match staying {
+                None => Guard::ShareKey,
+                // It may have been an orphan, which a move has passed by. To wait could be a deadlock.
+                Some(old) if old.get(owner).is_none() => Guard::ShareKeyIfFree,
+                Some(old) if tie.is_settled && !draft.changes(&old, owner) => continue,
+                // A move will come to it, and wait for our lock on it.
+                Some(_) => Guard::NoLock,
+            };
             let wanted = draft.get(key);
             let found = wanted.and_then(|key| tie.find_owner(memory, key, owner, guard));
             if let (Some(key), None, Guard::ShareKey) = (wanted, found, guard) {
                 orphans::note(*tie, key);
             }
-            draft.set(owner, parents::checked(memory, found.flatten(), owner));
+            draft.set(owner, parents::admitted(memory, found.flatten(), owner));
         }
     }
 
@@ -77,7 +78,7 @@ impl Family {
             }
             let owned = [old, new].into_iter().flatten().filter(|row| row.get(owner).is_some());
             let keys = owned.filter_map(|row| row.get(key)).take(if keeps_key { 1 } else { 2 });
-            keys.for_each(|key| tie.follow(memory, key));
+            keys.for_each(|key| tie.move_children(memory, key));
         }
     }
 }

@@ -5,16 +5,16 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use pg::{Column, Kind, Memory, Scan, Scratch, Value, catch, heap, literal};
+use pg::{Column, Memory, Scan, Scratch, Value, catch, heap, literal};
 use serde_json::value::RawValue;
 use syncfeed_cursor::FilterId;
 
 use crate::error::{self, clip};
-use crate::json::values;
+use crate::json::{self, values};
 use crate::model::ColumnRole::Ignored;
 use crate::model::{Layout, Registry, Table};
 
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Operator {
     /// `eq` is this with one operand.
     In,
@@ -52,7 +52,8 @@ impl<'a> RequestFilter<'a> {
     /// `None` if there is no condition.
     pub fn new(memory: Memory<'a>, table: &Table, conditions: &[Condition]) -> Option<Self> {
         conditions.first()?;
-        let tests = heap::collect(conditions.iter().map(|it| Test::new(memory, table, it)));
+        let mut tests = heap::collect(conditions.iter().map(|it| Test::new(memory, table, it)));
+        tests.sort_by_key(|test| (test.place, test.operator));
         Some(Self { id: id_of(memory, &tests, &table.layout), tests })
     }
 
@@ -119,10 +120,7 @@ fn place_of(name: &str, table: &Table) -> usize {
 }
 
 fn operand<'a>(memory: Memory<'a>, json: &RawValue, column: &Column) -> Value<'a> {
-    let is_time = matches!(column.ty.kind(), Kind::Date | Kind::Timestamp | Kind::Timestamptz);
-    // Each page would have another filter, and start the table again.
-    let moves = |word: &&str| json.get().to_lowercase().contains(word);
-    if is_time && ["now", "today", "tomorrow", "yesterday"].iter().any(moves) {
+    if column.ty.holds_times() && is_moving_time(json) {
         error::moving_time(&clip(json.get()));
     }
     let value = values::comparable(memory, json, column).unwrap_or_else(|| {
@@ -136,7 +134,15 @@ fn operand<'a>(memory: Memory<'a>, json: &RawValue, column: &Column) -> Value<'a
     value
 }
 
-/// It is made from the values, so another spelling of a filter resets nothing. The same text can pass
+/// Each page would have another filter, and start the table again.
+fn is_moving_time(json: &RawValue) -> bool {
+    let text = json::string(json).unwrap_or(json.get().into());
+    let is_moving =
+        |word: &str| pg::time::MOVING_WORDS.iter().any(|it| word.eq_ignore_ascii_case(it));
+    text.split(|letter: char| !letter.is_alphabetic()).any(is_moving)
+}
+
+/// It is made from the values, so the order of a filter resets nothing. The same text can pass
 /// other rows once its column has another type or collation.
 fn id_of(memory: Memory, tests: &[Test], layout: &Layout) -> FilterId {
     let (mut hasher, mut scratch) = (Registry::current().keyed_hasher(), Scratch::new(memory));

@@ -45,6 +45,14 @@ fn wrong_form(what: &str, form: &str) -> ! {
     error::bad_request(&format!("{what} must be {form}"), &format!("Send any part of {example}."))
 }
 
+fn wrong_filter(what: &str) -> ! {
+    let hint = r#"Write it as {"table": {"column": {"eq": 1}}}. A row must pass all tests; for one of several values, use "in"."#;
+    error::bad_request(
+        &format!("{what} must be an object with at least one operator for each column"),
+        hint,
+    )
+}
+
 fn string<'r>(value: &'r RawValue, what: &str) -> Cow<'r, str> {
     json::string(value).unwrap_or_else(|| wrong_form(what, "a string"))
 }
@@ -101,15 +109,13 @@ fn filters<'r>(object: &'r RawValue, feed: &str) -> Vec<(Oid, Vec<Condition<'r>>
     members(object, "\"filter\"").into_iter().map(read).collect()
 }
 
-/// In the order of their columns and operators, whatever order the client gave.
 fn conditions<'r>(columns: &'r RawValue, table: &str) -> Vec<Condition<'r>> {
     let mut all = Vec::new();
-    for (column, tests) in members(columns, &format!("the filter of table \"{table}\"")) {
+    let refuse = || wrong_filter(&format!("the filter of table \"{table}\""));
+    for (column, tests) in json::object(columns).unwrap_or_else(refuse) {
         let what = format!("the filter on column \"{}\" of table \"{table}\"", clip(&column));
-        let tests = members(tests, &what);
-        if tests.is_empty() {
-            wrong_form(&what, "an object with at least one operator");
-        }
+        let tests = json::object(tests).filter(|tests| !tests.is_empty());
+        let tests = tests.unwrap_or_else(|| wrong_filter(&what));
         for (name, operand) in tests {
             let (operator, operands) = test(&name, operand, &what);
             heap::push(&mut all, Condition { column: column.clone(), operator, operands });

@@ -14,6 +14,8 @@ pub struct Filter {
     /// As Postgres writes it, with every name qualified.
     pub text: String,
     pub columns: Vec<String>,
+    /// Whether it uses nothing of the user's but its columns, so that other DDL need not look at it.
+    pub is_built_in: bool,
 }
 
 impl Filter {
@@ -64,7 +66,8 @@ impl RowFilter {
     pub fn passes<'v>(&self, value_of: impl Fn(&Column) -> Option<Value<'v>>) -> bool {
         let run = || {
             let compile = || Box::new(self.stored.compile(self.tracked, self.member));
-            let mut evaluator = self.idle.take().unwrap_or_else(compile);
+            let mut evaluator =
+                self.idle.take().filter(|idle| idle.is_current()).unwrap_or_else(compile);
             let passes = evaluator.holds(value_of);
             self.idle.set(Some(evaluator));
             passes

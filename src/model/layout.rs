@@ -73,6 +73,13 @@ impl Layout {
         };
         let published = all.iter().filter(|column| entry.roles.publishes(&column.name));
         let (filtered, oids) = (with_role(ColumnRole::Filtered)?, [entry.oid, relation.oid()]);
+        let is_stamp =
+            |it: &&Column| entry.roles.has(&it.name, &[ColumnRole::Stamp, ColumnRole::Version]);
+        if let Some(Column { name, .. }) = filtered.iter().find(is_stamp) {
+            let problem =
+                format!("its filter reads column \"{name}\", which each write stamps afterwards");
+            return Err(Fault::new(problem, "Filter by a column that the application writes."));
+        }
         Ok(Self {
             filter: tracking
                 .filter

@@ -217,10 +217,7 @@ impl Registry {
                         "column \"{owner}\" of \"{}\" may no longer match its parent \"{}\", since the triggers of one were off",
                         child.label, parent.table
                     ),
-                    format!(
-                        "Enable the triggers, and run the CALL that gave \"{}\" its parent again.",
-                        child.label
-                    ),
+                    format!("Enable the triggers if they are still off. {}", error::MEND),
                 )
             };
             self.parent_in(link).err().or((link.state == LinkState::Doubted).then(doubt))

@@ -40,7 +40,9 @@ impl ColumnRole {
                 Some("sync_track() with other options, or sync_untrack()")
             }
             Share => Some("sync_unshare()"),
-            Reference | Copied => Some("sync_unshare() or sync_untrack()"),
+            Reference | Copied => {
+                Some("sync_untrack(), or sync_unshare() if sync_share() gave it its parent,")
+            }
             Peer | Watermark | UnreadFlag => Some("sync_untrack_reads()"),
             Stamp => Some("sync_untrack_time()"),
             Clock => Some("sync_drop_merge_rule()"),

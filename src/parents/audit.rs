@@ -5,7 +5,7 @@ use pg::backfill::{self, Batch, Stretch};
 use pg::{Lock, Memory, Oid, Relation, Row, Scratch, Snapshot, Value, heap, literal, spi};
 use rustc_hash::FxHashSet;
 
-use super::lookup::checked;
+use super::lookup::admitted;
 use super::tie::{Tie, are_same};
 use crate::error;
 
@@ -13,8 +13,9 @@ use crate::error;
 #[derive(Clone, Copy)]
 pub enum Among<'p> {
     All,
-    /// Those whose copy is not NULL.
+    /// Those whose copy is not NULL, and those whose copy is.
     Owned,
+    Unowned,
     Partitions(&'p [Oid]),
 }
 
@@ -34,7 +35,8 @@ impl Tie {
             child.leaves().filter(|leaf| !is_left_out(leaf.oid)).find_map(|leaf| {
                 let mut judge = |memory: Memory, row: Row| {
                     let (key, held) = (row.get(leaf.key), row.get(leaf.owner));
-                    let is_excused = held.is_none() && matches!(among, Among::Owned);
+                    let is_excused =
+                        matches!((among, held), (Among::Owned, None) | (Among::Unowned, Some(_)));
                     let owner = || self.owner_at(memory, &parent, &snapshot, key, leaf.owner);
                     if is_excused || are_same(leaf.owner, owner(), held) {
                         None
@@ -90,7 +92,7 @@ impl Tie {
         let leaf = leaf.unwrap_or_else(|| error::not_tracked(&partition.name()));
         backfill::fill(partition, leaf.owner, stretch, |memory, at, row| {
             let owner = self.owner_at(memory, &parent, at, row.get(leaf.key), leaf.owner)?;
-            checked(memory, Some(owner), leaf.owner)
+            admitted(memory, Some(owner), leaf.owner)
         })
     }
 }

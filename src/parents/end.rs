@@ -100,6 +100,11 @@ impl End {
         &self.storage.columns[self.owner]
     }
 
+    /// Waits for its writers, and keeps others out. One that names a partition locks nothing above it.
+    pub fn stop_writers(&self) {
+        self.storage.members.iter().for_each(|&member| pg::lock(member, Lock::Share));
+    }
+
     pub fn leaves(&self) -> impl Iterator<Item = EndLeaf<'_>> {
         self.storage.leaves.iter().map(|(oid, columns, indexes)| {
             let [key, owner] = [self.key(), self.owner()].map(|wanted| {

@@ -1,7 +1,7 @@
 //! Finding a parent's owner. It is read below the executor, so a writer needs no right on the parent.
 
 use pg::compose::Domain;
-use pg::{Column, Memory, Scan, Snapshot, Value, literal, names, session};
+use pg::{Column, Memory, RowLock, Scan, Snapshot, Value, literal, names, session};
 
 use super::end::End;
 use super::tie::Tie;
@@ -12,8 +12,10 @@ use crate::error;
 pub enum Guard {
     /// FOR KEY SHARE, as a foreign key takes. A move waits for it, and then sees the new child.
     ShareKey,
-    /// Nothing: the caller has locked the parent, or a child that any move will come to.
-    Held,
+    /// The same, but a parent that is locked counts as having no owner. One that has none is not locked.
+    ShareKeyIfFree,
+    /// The caller has locked the parent, or a child that any move will come to.
+    NoLock,
 }
 
 /// `None` if there is no such parent, and `Some(None)` if its owner is NULL.
@@ -50,7 +52,7 @@ impl Tie {
         key: Option<Value>,
         to: &Column,
     ) -> Option<Value<'m>> {
-        let owner = self.search(memory, parent, at, key?, Guard::Held).ok()???;
+        let owner = self.search(memory, parent, at, key?, Guard::NoLock).ok()???;
         Some(self.recast(owner, to))
     }
 
@@ -71,10 +73,17 @@ impl Tie {
             if scan.next_row().is_none() {
                 continue;
             }
-            if guard == Guard::ShareKey && !scan.share_key() {
-                return Err(Replaced);
-            }
-            return Ok(Some(scan.row().get(leaf.owner).map(|owner| owner.copied(memory))));
+            let owner = scan.row().get(leaf.owner).map(|owner| owner.copied(memory));
+            let lock = match guard {
+                Guard::ShareKey => scan.share_key(true),
+                Guard::ShareKeyIfFree if owner.is_some() => scan.share_key(false),
+                _ => RowLock::Taken,
+            };
+            return match lock {
+                RowLock::Taken => Ok(Some(owner)),
+                RowLock::Busy => Ok(Some(None)),
+                RowLock::Replaced => Err(Replaced),
+            };
         }
         Ok(None)
     }
@@ -87,7 +96,11 @@ impl Tie {
 
 /// An owner that is about to be put straight into a row. Postgres then checks neither its length nor
 /// its domain.
-pub fn checked<'m>(memory: Memory<'m>, owner: Option<Value<'m>>, to: &Column) -> Option<Value<'m>> {
+pub fn admitted<'m>(
+    memory: Memory<'m>,
+    owner: Option<Value<'m>>,
+    to: &Column,
+) -> Option<Value<'m>> {
     let (base, typmod) = (to.ty.without_domain(), to.ty.base_typmod(to.typmod));
     let bounded = |owner| {
         if typmod < 0 {

@@ -11,5 +11,5 @@ pub mod orphans;
 mod tie;
 
 pub use audit::Among;
-pub use lookup::{Guard, checked};
+pub use lookup::{Guard, admitted};
 pub use tie::Tie;

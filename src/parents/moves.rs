@@ -13,17 +13,17 @@ use crate::error;
 impl Tie {
     /// For a parent's key that this transaction has moved, inserted or deleted. AFTER triggers must be
     /// collected, as they are in a trigger.
-    pub fn follow(&self, memory: Memory, key: Value) {
+    pub fn move_children(&self, memory: Memory, key: Value) {
         let child = self.child.open();
         let Some(key) = key.recast(child.key().ty) else { return };
         // The child's statement triggers must not fire for a parent that has no child to move.
         if has_child(memory, &child, Some(key), |_| true) {
-            let owner = self.find_owner(memory, key, child.owner(), Guard::Held).flatten();
+            let owner = self.find_owner(memory, key, child.owner(), Guard::NoLock).flatten();
             let is_due = |held: Option<Value>| {
                 !self.is_settled || held.is_none() || !are_same(child.owner(), held, owner)
             };
             if has_child(memory, &child, Some(key), is_due) {
-                self.give(memory, &child, Some(key), owner);
+                self.reassign(memory, &child, Some(key), owner);
             }
         }
     }
@@ -35,11 +35,11 @@ impl Tie {
         let owner =
             key.and_then(|key| self.find_owner(memory, key, child.owner(), Guard::ShareKey)?);
         if has_child(memory, &child, key, |held| !are_same(child.owner(), held, owner)) {
-            self.give(memory, &child, key, owner);
+            self.reassign(memory, &child, key, owner);
         }
     }
 
-    fn give(&self, memory: Memory, child: &End, key: Option<Value>, owner: Option<Value>) {
+    fn reassign(&self, memory: Memory, child: &End, key: Option<Value>, owner: Option<Value>) {
         self.update(child, key, owner);
         // A child with no owner may have been committed just now, and goes to nobody.
         let is_old = |held: Option<Value>| held.is_some() && !are_same(child.owner(), held, owner);
@@ -62,7 +62,7 @@ impl Tie {
                 "UPDATE {table} AS t SET {} = $1 WHERE {has_key} AND {differs}",
                 copy.quoted()
             );
-            Plan::new(&sql, [copy.ty, reference.ty, Type::BOOL])
+            Plan::adaptive(&sql, [copy.ty, reference.ty, Type::BOOL])
         };
         let name = [reference.number, copy.number, key.is_some().into()].map(i16::to_le_bytes);
         access::as_key_action(child.storage.role, || {

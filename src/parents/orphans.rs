@@ -11,7 +11,7 @@ use pg::{Memory, Scratch, Value, heap, literal, session};
 use rustc_hash::FxHashSet;
 
 use super::tie::Tie;
-use crate::model::Registry;
+use crate::model::{PrivateTable, Registry};
 
 thread_local! {
     /// The text of each key that had no parent.
@@ -19,6 +19,9 @@ thread_local! {
 }
 
 pub fn note(tie: Tie, key: Value) {
+    if !commit::can_schedule() {
+        return;
+    }
     let key = literal::to_string(key);
     WANTED.with_borrow_mut(|wanted| heap::insert(wanted, (tie, key)));
     commit::schedule(Task { before_commit: look_again, on_abort: || drop(WANTED.take()) });
@@ -36,8 +39,9 @@ fn look_again() {
     });
 }
 
-/// The transaction may since have untracked or dropped the table.
+/// The transaction may since have untracked or dropped the table, or dropped the extension.
 fn as_it_is_now(noted: Tie) -> Option<Tie> {
+    PrivateTable::TRACKED.find()?;
     let registry = Registry::current();
     let child = registry.entry(noted.child.table)?;
     let mut ties =

@@ -65,13 +65,21 @@ impl Tie {
         );
         Fault::new(
             problem,
-            "Give that column a primary key or a unique constraint of its own, which is not deferrable.",
+            "Give that column a primary key or a unique constraint of its own, which is not deferrable. A key of several columns will not do.",
         )
     }
 
     /// Whether a move finds its children by an index.
     pub fn is_indexed(&self) -> bool {
         self.child.open().leaves().all(|leaf| leaf.index().is_some())
+    }
+
+    pub fn stop_parents_writers(&self) {
+        self.parent.open().stop_writers();
+    }
+
+    pub fn stop_childs_writers(&self) {
+        self.child.open().stop_writers();
     }
 
     /// Whether our triggers notice every write at both ends.

@@ -18,6 +18,13 @@ thread_local! {
     static TASK: Cell<Option<Task>> = const { Cell::new(None) };
 }
 
+/// Not in a restricted operation, such as REFRESH MATERIALIZED VIEW. The triggers that its task fired would
+/// run with the rights of whoever commits.
+pub fn can_schedule() -> bool {
+    // SAFETY: it reads a flag.
+    !unsafe { pg_sys::InSecurityRestrictedOperation() }
+}
+
 /// There is room for one, which may be scheduled again while it runs.
 pub fn schedule(task: Task) {
     TASK.set(Some(task));
@@ -33,7 +40,7 @@ unsafe extern "C-unwind" fn transaction_ends(event: XactEvent::Type, _: *mut std
     match event {
         // SAFETY: Postgres is the direct caller, and this frame has nothing to drop.
         XactEvent::XACT_EVENT_PRE_COMMIT | XactEvent::XACT_EVENT_PRE_PREPARE => unsafe {
-            failure::reporting_failures(finish)
+            failure::reporting_failures(|| finish(event == XactEvent::XACT_EVENT_PRE_PREPARE))
         },
         XactEvent::XACT_EVENT_ABORT => {
             TASK.set(None);
@@ -43,11 +50,17 @@ unsafe extern "C-unwind" fn transaction_ends(event: XactEvent::Type, _: *mut std
     }
 }
 
-/// Postgres has fired the deferred triggers for the last time, so those that the task queues are fired here.
-fn finish() {
+/// Postgres has fired the deferred triggers and closed the cursors for the last time. The task can bring
+/// more of both, so those steps are taken again here.
+fn finish(is_prepare: bool) {
     while let Some(task) = TASK.take() {
         Snapshot::latest().while_active(|| spi::with_triggers_at_end(task.before_commit));
-        // SAFETY: no statement is running, as when Postgres itself calls it.
-        unsafe { pg_sys::AfterTriggerFireDeferred() };
+        // SAFETY: the loop that Postgres itself has just run.
+        unsafe {
+            pg_sys::AfterTriggerFireDeferred();
+            while pg_sys::PreCommit_Portals(is_prepare) {
+                pg_sys::AfterTriggerFireDeferred();
+            }
+        }
     }
 }

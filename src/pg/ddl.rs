@@ -8,8 +8,11 @@ use rustc_hash::FxHashSet;
 use crate::alter::Statement;
 use crate::{Call, Predicate, allocator, error, session};
 
-/// A predicate, and the definitions of its functions.
-pub type Meaning = (Predicate, Vec<String>);
+pub struct Meaning {
+    pub predicate: Predicate,
+    /// Of its functions.
+    pub definitions: Vec<String>,
+}
 
 pub struct Command {
     /// The address of its parse tree.
@@ -66,21 +69,27 @@ pub fn register_callback() {
     unsafe { pg_sys::RegisterXactCallback(Some(transaction_ends), std::ptr::null_mut()) }
 }
 
-/// Whether it can rename, drop or redefine a function, an operator, a type or a collation.
+/// Whether it can rename, drop or redefine a function, an operator, a cast, a type or a collation.
 fn may_change_meanings(tree: *const pg_sys::Node) -> bool {
     use NodeTag::*;
-    // SAFETY: an event trigger is given the command's parse tree.
-    let tag = unsafe { (*tree).type_ };
-    [
-        T_RenameStmt,
-        T_AlterObjectSchemaStmt,
-        T_AlterEnumStmt,
-        T_DropStmt,
-        T_DropOwnedStmt,
-        T_CreateFunctionStmt,
-        T_AlterFunctionStmt,
-    ]
-    .contains(&tag)
+    use pg_sys::ObjectType::{
+        OBJECT_INDEX, OBJECT_TABLE, OBJECT_TRIGGER, OBJECT_TYPE, OBJECT_VIEW,
+    };
+    // SAFETY: an event trigger is given the command's parse tree, and each struct is that of its tag.
+    unsafe {
+        match (*tree).type_ {
+            T_DropStmt => {
+                let drop = &*tree.cast::<pg_sys::DropStmt>();
+                let is_everyday = [OBJECT_TABLE, OBJECT_INDEX, OBJECT_VIEW, OBJECT_TRIGGER]
+                    .contains(&drop.removeType);
+                !is_everyday || drop.behavior == pg_sys::DropBehavior::DROP_CASCADE
+            }
+            T_AlterTableStmt => (*tree.cast::<pg_sys::AlterTableStmt>()).objtype == OBJECT_TYPE,
+            T_RenameStmt | T_AlterObjectSchemaStmt | T_AlterEnumStmt | T_DropOwnedStmt => true,
+            T_CreateFunctionStmt | T_AlterFunctionStmt | T_CreateCastStmt => true,
+            _ => false,
+        }
+    }
 }
 
 /// `predicates` are read only for a command that could change what they mean.

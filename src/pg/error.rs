@@ -52,11 +52,12 @@ errors! {
     not_one_expression(): ERRCODE_SYNTAX_ERROR,
         "it is more than one expression", "Write only what would follow WHERE, with no semicolon and no further clause.";
     not_own_column(name: &str): ERRCODE_UNDEFINED_COLUMN,
-        "\"{name}\" is not one of the table's own columns", "Put a text in single quotes, and a name with capitals in double quotes.";
+        "\"{name}\" is not the name of one of the table's own columns", "A filter cannot read another table. Put a text in single quotes, and a name with capitals in double quotes.";
     virtual_column(name: &str): ERRCODE_INVALID_PARAMETER_VALUE,
         "column \"{name}\" is a virtual generated column", "Use the expression that computes it.";
     not_immutable(): ERRCODE_INVALID_OBJECT_DEFINITION,
-        "its functions must be marked IMMUTABLE", "A row can come and go only when it is written, so a filter cannot use now() or read a table.";
+        "its functions and casts must be IMMUTABLE",
+        "A row can come and go only when it is written. So a filter cannot use now(), read a table, or cast an enum or a time to another type.";
     no_randomness(): ERRCODE_INTERNAL_ERROR,
         "could not generate random bytes", "Check the server's source of randomness.";
 }

@@ -5,16 +5,22 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, ExprContext, ExprState, MemoryContext, Oid, TupleTableSlot};
 
+use crate::formats::DefaultFormats;
 use crate::predicate::with_fixed_settings;
 use crate::raw::unwinding;
+use crate::uses::Uses;
 use crate::value::datum_of;
-use crate::{Column, Generated, Lock, Memory, Predicate, Relation, Value, access, error};
+use crate::{
+    Column, Generated, Lock, Memory, Predicate, Relation, Type, Value, Watch, access, error,
+};
 
-/// It lasts across transactions, until its table or a function changes.
+/// It lasts across transactions, until its table or a function changes, or it is no longer `is_current`.
 pub struct Evaluator {
     memory: OwnMemory,
     role: Oid,
     runs_users_code: bool,
+    /// If it has a type that can be altered: how many changes the connection had heard of.
+    compiled_at: Option<u64>,
     inputs: Vec<Column>,
     state: *mut ExprState,
     context: *mut ExprContext,
@@ -25,8 +31,9 @@ impl Evaluator {
     /// Raises unless the predicate is immutable. The caller has locked its table.
     pub fn new(predicate: &Predicate, role: Oid) -> Self {
         let (table, memory) = (Relation::open(predicate.table, Lock::Held), OwnMemory::new());
+        let heard_of = Watch::invalidations();
         let mut inputs = table.columns();
-        inputs.retain(|column| predicate.columns().contains(&column.number));
+        inputs.retain(|column| predicate.reads(column));
         if let Some(column) = inputs.iter().find(|column| column.generated == Generated::Virtual) {
             error::virtual_column(&column.name);
         }
@@ -41,12 +48,18 @@ impl Evaluator {
             let row_type = pg_sys::CreateTupleDescCopy(table.data().rd_att);
             let slot = pg_sys::MakeSingleTupleTableSlot(row_type, &raw const pg_sys::TTSOpsVirtual);
             (*context).ecxt_scantuple = pg_sys::ExecStoreAllNullTuple(slot);
-            (state, context, slot)
+            (state, context, slot, Uses::of(planned.cast()))
         };
-        let (state, context, slot) =
+        let (state, context, slot, uses) =
             access::restricted_to(role, || with_fixed_settings(|| memory.enter(compile)));
-        let runs_users_code = predicate.runs_users_code();
-        Self { memory, role, runs_users_code, inputs, state, context, slot }
+        let (runs_users_code, compiled_at) =
+            (uses.runs_users_code(), uses.types.first().map(|_| heard_of));
+        Self { memory, role, runs_users_code, compiled_at, inputs, state, context, slot }
+    }
+
+    /// A compiled expression has its own copy of a row type's fields, and of a domain's checks.
+    pub fn is_current(&self) -> bool {
+        self.compiled_at.is_none_or(|heard_of| heard_of == Watch::invalidations())
     }
 
     /// Whether the predicate is true of the row that has these values.
@@ -71,7 +84,8 @@ impl Evaluator {
             }
             !is_null && result.value() as u8 != 0
         };
-        // Postgres's own immutable functions depend on no right and no setting.
+        // Postgres's own immutable functions need no right, but a few follow the output formats.
+        let _formats = DefaultFormats::for_type(Type::TEXT);
         if self.runs_users_code {
             access::restricted_to(self.role, || self.memory.enter(run))
         } else {

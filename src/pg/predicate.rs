@@ -1,7 +1,6 @@
 //! A user's condition on one table's columns: reading it, and writing it down so that it means the same
 //! in every connection. `evaluator` runs it.
 
-use std::ffi::c_void;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, ColumnRef, Node, NodeTag, Oid, ParseState, RawStmt, SelectStmt};
@@ -9,7 +8,11 @@ use pgrx::pg_sys::{self, ColumnRef, Node, NodeTag, Oid, ParseState, RawStmt, Sel
 use crate::formats::DefaultFormats;
 use crate::raw::{c_string, node_as, nodes, owned};
 use crate::setting::Override;
-use crate::{Type, Value, access, catalog, error, failure, literal, names};
+use crate::uses::Uses;
+use crate::{Column, Type, Value, access, catalog, error, failure, literal, names};
+
+/// How a constant of type regclass, regconfig and so on ends.
+const OBJECT_CONSTANT: &str = "'::reg";
 
 /// It knows columns, functions and types by number, and so outlasts a rename.
 #[derive(Clone)]
@@ -19,14 +22,6 @@ pub struct Predicate {
     pub source: String,
     tree: String,
     uses: Uses,
-}
-
-#[derive(Clone, Default)]
-struct Uses {
-    columns: Vec<i16>,
-    /// Those that are not built in.
-    functions: Vec<Oid>,
-    has_domain: bool,
 }
 
 /// Gives the name that a column has now, from the one in the text.
@@ -44,9 +39,9 @@ impl Predicate {
     }
 
     fn parse(table: Oid, text: &str, renaming: Renaming) -> Self {
-        let (mut names, mut uses) = (Names { table, renaming }, Uses::default());
+        let mut names = Names { table, renaming };
         // SAFETY: the steps that Postgres takes for an index's predicate. The hook's state outlives them.
-        let tree = unsafe {
+        let (tree, uses) = unsafe {
             let state = pg_sys::make_parsestate(null_mut());
             (*state).p_pre_columnref_hook = Some(column_reference);
             (*state).p_ref_hook_state = (&raw mut names).cast();
@@ -54,11 +49,8 @@ impl Predicate {
             let tree = pg_sys::transformExpr(state, one_expression(text), kind);
             let tree = pg_sys::coerce_to_boolean(state, tree, c"the filter".as_ptr());
             pg_sys::assign_expr_collations(state, tree);
-            note_uses(tree, (&raw mut uses).cast());
-            owned(pg_sys::nodeToString(tree.cast()))
+            (owned(pg_sys::nodeToString(tree.cast())), Uses::of(tree))
         };
-        uses.columns.sort_unstable();
-        uses.columns.dedup();
         Self { table, source: text.to_owned(), tree, uses }
     }
 
@@ -71,39 +63,50 @@ impl Predicate {
     /// With today's names, each qualified unless it is built in. It raises if one has been dropped.
     pub fn text(&self) -> String {
         // SAFETY: the tree's variables are this table's.
-        with_fixed_settings(|| unsafe {
+        let text = with_fixed_settings(|| unsafe {
             let context = pg_sys::deparse_context_for(c"filtered".as_ptr(), self.table);
             owned(pg_sys::deparse_expression(self.tree(), context, false, false))
-        })
+        });
+        // A regconfig or the like is written as its number once what it names is gone.
+        let is_number =
+            |(end, _)| text[..end].trim_end_matches(|it: char| it.is_ascii_digit()).ends_with('\'');
+        if text.match_indices(OBJECT_CONSTANT).any(is_number) {
+            error::internal("a constant names an object that was dropped");
+        }
+        text
     }
 
-    /// The numbers of the columns that it reads, ascending.
-    pub fn columns(&self) -> &[i16] {
-        &self.uses.columns
+    pub fn reads(&self, column: &Column) -> bool {
+        self.uses.columns.contains(&column.number)
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
         self.tree == other.tree
     }
 
-    /// In another connection, the name of such a function would mean one of that connection's own.
-    pub fn calls_temporary_function(&self) -> bool {
-        // SAFETY: catalog look-ups.
-        let is_temporary =
-            |&it: &Oid| unsafe { pg_sys::isAnyTempNamespace(pg_sys::get_func_namespace(it)) };
-        self.uses.functions.iter().any(is_temporary)
+    pub fn has_same_functions(&self, other: &Self) -> bool {
+        self.uses.functions == other.uses.functions
     }
 
-    pub(crate) fn runs_users_code(&self) -> bool {
-        self.uses.has_domain || !self.uses.functions.is_empty()
+    /// For one that was read from `text`: whether no DDL on anything but its table can affect it. Only
+    /// the text shows a user's operator, collation or constant, by a schema or by a type.
+    pub fn is_built_in(&self) -> bool {
+        let has_names = self.source.contains('.') || self.source.contains(OBJECT_CONSTANT);
+        self.uses.functions.is_empty() && self.uses.types.is_empty() && !has_names
+    }
+
+    /// For one that was read from `text`. In another connection, such a name would mean that connection's own.
+    pub fn uses_temporary_object(&self) -> bool {
+        self.source.contains("pg_temp") || self.uses.has_temporary_type()
     }
 
     /// The definitions of the functions that it calls, less those that are built in.
     pub fn definitions(&self) -> Vec<String> {
         let describe = pg_sys::F_PG_GET_FUNCTIONDEF.into();
         // SAFETY: it takes the oid of a function, and returns a text.
-        let definition = |&function: &Oid| unsafe {
-            let text = pg_sys::OidFunctionCall1Coll(describe, Oid::INVALID, function.into());
+        let definition = |&function: &u32| unsafe {
+            let text =
+                pg_sys::OidFunctionCall1Coll(describe, Oid::INVALID, Oid::from(function).into());
             literal::to_string(Value::new(text, Type::TEXT))
         };
         with_fixed_settings(|| self.uses.functions.iter().map(definition).collect())
@@ -184,25 +187,4 @@ unsafe extern "C-unwind" fn column_reference(
             names.variable(&Vec::from_iter(nodes((*name).fields).map(text)))
         })
     }
-}
-
-#[pgrx::pg_guard]
-unsafe extern "C-unwind" fn note_uses(node: *mut Node, uses: *mut c_void) -> bool {
-    // SAFETY: the context is a `Uses`, and each struct is that of its tag.
-    unsafe {
-        let Some(tag) = node.as_ref().map(|node| node.type_) else { return false };
-        let variable = node_as::<pg_sys::Var>(node, NodeTag::T_Var);
-        (*uses.cast::<Uses>()).columns.extend(variable.map(|variable| variable.varattno));
-        (*uses.cast::<Uses>()).has_domain |= tag == NodeTag::T_CoerceToDomain;
-        pg_sys::check_functions_in_node(node, Some(note_function), uses);
-        pg_sys::expression_tree_walker(node, Some(note_uses), uses)
-    }
-}
-
-unsafe extern "C-unwind" fn note_function(function: Oid, uses: *mut c_void) -> bool {
-    if function.to_u32() >= pg_sys::FirstNormalObjectId {
-        // SAFETY: the context is a `Uses`.
-        unsafe { (*uses.cast::<Uses>()).functions.push(function) };
-    }
-    false
 }

@@ -20,6 +20,16 @@ pub enum Lock {
     Exclusive = pg_sys::AccessExclusiveLock as i32,
 }
 
+/// What came of locking one version of a row.
+#[derive(Clone, Copy, PartialEq)]
+pub enum RowLock {
+    Taken,
+    /// It was updated or deleted.
+    Replaced,
+    /// Only for a caller that does not wait.
+    Busy,
+}
+
 /// Locks a relation until the transaction ends. It may have been dropped by then.
 pub fn lock(relation: Oid, mode: Lock) {
     // SAFETY: any oid can be locked.
@@ -260,7 +270,7 @@ impl Relation {
         found
     }
 
-    /// Locks one version of a row, and puts it in the slot. False if it has been replaced or deleted.
+    /// Locks one version of a row, and puts it in the slot.
     ///
     /// # Safety
     /// A row that this transaction sees is at the address, and the slot is of the table's kind.
@@ -268,9 +278,12 @@ impl Relation {
         &self,
         mut address: pg_sys::ItemPointerData,
         mode: pg_sys::LockTupleMode::Type,
+        waits: bool,
         slot: *mut pg_sys::TupleTableSlot,
-    ) -> bool {
-        let (wait, why) = (pg_sys::LockWaitPolicy::LockWaitBlock, &mut Default::default());
+    ) -> RowLock {
+        use pg_sys::LockWaitPolicy::{LockWaitBlock, LockWaitSkip};
+        let (wait, why) =
+            (if waits { LockWaitBlock } else { LockWaitSkip }, &mut Default::default());
         // The running command may have written it.
         let command = session::command_id() + 1;
         let with_later_versions = pg_sys::TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS as u8;
@@ -289,7 +302,11 @@ impl Relation {
                 why,
             )
         };
-        result == pg_sys::TM_Result::TM_Ok
+        match result {
+            pg_sys::TM_Result::TM_Ok => RowLock::Taken,
+            pg_sys::TM_Result::TM_WouldBlock => RowLock::Busy,
+            _ => RowLock::Replaced,
+        }
     }
 
     /// Makes every backend, this one included, drop what it has cached about the relation.

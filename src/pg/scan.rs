@@ -7,7 +7,9 @@ use pgrx::pg_sys::{
 };
 
 use crate::raw::unwinding;
-use crate::{Column, Generated, Index, Lock, Memory, Relation, Row, Snapshot, Test, Value};
+use crate::{
+    Column, Generated, Index, Lock, Memory, Relation, Row, RowLock, Snapshot, Test, Value,
+};
 use crate::{error, function, session};
 
 /// A test on the index column at this position, counted from 0.
@@ -164,16 +166,22 @@ impl<'a> Scan<'a> {
         Address(unsafe { (*self.filled_slot()).tts_tid })
     }
 
-    /// Takes FOR KEY SHARE on the row that was last fetched. False if it has a newer version by then.
-    pub fn share_key(&mut self) -> bool {
+    /// Takes FOR KEY SHARE on the row that was last fetched, which stays fetched only if it is taken.
+    pub fn share_key(&mut self, waits: bool) -> RowLock {
         let (slot, mode) = (self.filled_slot(), pg_sys::LockTupleMode::LockTupleKeyShare);
-        // SAFETY: the slot is the table's, and holds the same row afterwards. The lock alone says too
-        // little: it is also granted on an old version, if no later one has another key.
-        self.has_row = self.memory.enter(|| unsafe {
-            self.table.lock_row((*slot).tts_tid, mode, slot)
-                && pg_sys::table_tuple_satisfies_snapshot(self.table.0, slot, Snapshot::present().0)
+        // SAFETY: the slot is the table's, and holds the same row afterwards.
+        let outcome = self.memory.enter(|| unsafe {
+            let is_latest = || {
+                pg_sys::table_tuple_satisfies_snapshot(self.table.0, slot, Snapshot::present().0)
+            };
+            match self.table.lock_row((*slot).tts_tid, mode, waits, slot) {
+                // It is also granted on an old version, if no later one has another key.
+                RowLock::Taken if !is_latest() => RowLock::Replaced,
+                outcome => outcome,
+            }
         });
-        self.has_row
+        self.has_row = outcome == RowLock::Taken;
+        outcome
     }
 
     /// A column of the row that was last fetched. A virtual one is not stored, so it is computed.

@@ -1,6 +1,6 @@
 //! Running SQL. pgrx's own wrapper takes a transaction id, which a standby and a poll must not.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ptr::null_mut;
 use std::rc::Rc;
 
@@ -42,6 +42,31 @@ pub enum Mode {
     Cascade,
 }
 
+thread_local! {
+    static RUNNING: Cell<u32> = const { Cell::new(0) };
+}
+
+/// It counts as one running plan for as long as it lives.
+struct Running;
+
+impl Running {
+    fn start() -> Self {
+        RUNNING.set(RUNNING.get() + 1);
+        Self
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        RUNNING.set(RUNNING.get() - 1);
+    }
+}
+
+/// Whether the caller is inside `Plan::run`.
+pub fn is_running_a_plan() -> bool {
+    RUNNING.get() > 0
+}
+
 /// Runs `work` connected to SPI. It gets the caller's memory, since SPI's own goes at the end.
 fn connected<T>(work: impl FnOnce(Memory) -> T) -> T {
     // SAFETY: finished below, or by the abort.
@@ -56,11 +81,24 @@ fn connected<T>(work: impl FnOnce(Memory) -> T) -> T {
 impl Plan {
     /// Parameters are declared without their domains, which assignment then checks.
     pub fn new(sql: &str, parameters: impl IntoIterator<Item = Type>) -> Self {
+        Self::with_options(sql, parameters, !0)
+    }
+
+    /// The same for a statement whose best plan depends on its arguments. Postgres then chooses when to
+    /// plan it again.
+    pub fn adaptive(sql: &str, parameters: impl IntoIterator<Item = Type>) -> Self {
+        Self::with_options(sql, parameters, !pg_sys::CURSOR_OPT_GENERIC_PLAN as i32)
+    }
+
+    /// It keeps only those of the usual options that are in `mask`.
+    fn with_options(sql: &str, parameters: impl IntoIterator<Item = Type>, mask: i32) -> Self {
         let mut types: Vec<Oid> = parameters.into_iter().map(|ty| ty.base).collect();
         let sql = c_string(sql);
         let (text, count, first) = (sql.as_ptr(), types.len() as i32, types.as_mut_ptr());
         // SAFETY: it copies its arguments, and raises on bad SQL.
-        unsafe { Self::kept(types, |how| pg_sys::SPI_prepare_cursor(text, count, first, how)) }
+        unsafe {
+            Self::kept(types, |how| pg_sys::SPI_prepare_cursor(text, count, first, how & mask))
+        }
     }
 
     /// # Safety
@@ -88,6 +126,7 @@ impl Plan {
         mut read: impl FnMut(Row) -> T,
     ) -> Option<T> {
         self.require_fit(arguments);
+        let _running = Running::start();
         // SAFETY: the arguments have the plan's types, and the result lives until SPI_finish.
         connected(|memory| unsafe {
             require_success(memory.enter(|| self.start(mode, arguments)));

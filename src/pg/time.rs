@@ -4,6 +4,9 @@ use pgrx::pg_sys::{self, Oid, OidFunctionCall1Coll};
 
 use crate::{Column, Kind, Type, Value};
 
+/// What Postgres reads as a time that depends on when it is read.
+pub const MOVING_WORDS: [&str; 4] = ["now", "today", "tomorrow", "yesterday"];
+
 pub const DAY: i64 = 86_400_000_000;
 
 pub fn now() -> i64 {

@@ -79,7 +79,7 @@ impl<'call> Trigger<'call> {
         unsafe {
             let slot = pg_sys::table_slot_create(self.relation.0, null_mut());
             let mode = pg_sys::LockTupleMode::LockTupleExclusive;
-            self.relation.lock_row((*self.data.tg_trigtuple).t_self, mode, slot);
+            self.relation.lock_row((*self.data.tg_trigtuple).t_self, mode, true, slot);
             pg_sys::ExecDropSingleTupleTableSlot(slot);
         }
     }

@@ -103,10 +103,21 @@ impl Type {
 
     /// Whether it is text, or one of its kin: varchar, citext and so on.
     pub fn is_string(self) -> bool {
+        self.category() == pg_sys::TYPCATEGORY_STRING
+    }
+
+    /// Whether it is a date or a time, or has one inside.
+    pub fn holds_times(self) -> bool {
+        crate::check_stack();
+        self.category() == pg_sys::TYPCATEGORY_DATETIME
+            || self.components().into_iter().any(Self::holds_times)
+    }
+
+    fn category(self) -> u8 {
         let (mut category, mut is_preferred) = (0, false);
         // SAFETY: a catalog look-up.
         unsafe { pg_sys::get_type_category_preferred(self.base, &mut category, &mut is_preferred) };
-        category as u8 == pg_sys::TYPCATEGORY_STRING
+        category as u8
     }
 
     /// Whether reading a text as this type, or casting it to this domain, would leave off its end.

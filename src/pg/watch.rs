@@ -40,6 +40,10 @@ unsafe extern "C-unwind" fn function_changed(_: pg_sys::Datum, _cache: i32, _has
     }
 }
 
+unsafe extern "C-unwind" fn constraint_changed(_: pg_sys::Datum, _cache: i32, _hash: u32) {
+    INVALIDATIONS.set(INVALIDATIONS.get() + 1);
+}
+
 /// The relations that a cached value was built from.
 #[derive(Default)]
 pub struct Watch(Vec<Rc<Cell<bool>>>);
@@ -51,10 +55,12 @@ impl Watch {
         unsafe {
             pg_sys::CacheRegisterRelcacheCallback(Some(invalidated), unused);
             pg_sys::CacheRegisterSyscacheCallback(functions, Some(function_changed), unused);
+            let constraints = pg_sys::SysCacheIdentifier::CONSTROID as _;
+            pg_sys::CacheRegisterSyscacheCallback(constraints, Some(constraint_changed), unused);
         }
     }
 
-    /// How many changes to any relation this connection has heard of.
+    /// How many changes to any relation or constraint this connection has heard of.
     pub fn invalidations() -> u64 {
         INVALIDATIONS.get()
     }

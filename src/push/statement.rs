@@ -126,10 +126,11 @@ impl<'r> Stored<'r> {
     pub fn winner(self) -> Winner {
         let layout @ Layout { key, published, numbers, .. } = &self.to.table.layout;
         let owner = self.to.owner_column();
-        let is_derived =
-            owner.is_generated() || self.to.table.entry.config.link_of(&owner.name).is_some();
-        if is_derived && !self.to.owner.is(self.row.typed(published.len(), owner.ty)) {
+        let is_hers = || self.to.owner.is(self.row.typed(published.len(), owner.ty));
+        if owner.is_generated() && !is_hers() {
             error::row_of_another_user();
+        } else if self.to.table.entry.config.link_of(&owner.name).is_some() && !is_hers() {
+            error::parent_of_another_user();
         }
         let mut winner = Winner::default();
         write_object(winner.key.insert(Buffer::default()), key, *numbers, |_, column| {

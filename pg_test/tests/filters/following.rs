@@ -92,3 +92,54 @@ fn one_that_was_broken_unnoticed_is_reported_and_shows_no_row() {
     db.run(&track("page = 2"));
     assert_eq!(Device::new("alice").sync_ops(&mut db), ["reset books", "upsert books 2"]);
 }
+
+#[test]
+fn a_connection_does_not_run_it_with_an_old_idea_of_a_type() {
+    let types = "CREATE TYPE span AS (low int, high int); CREATE DOMAIN small AS int";
+    let (_cluster, mut db, mut alice) =
+        filtered(types, "ROW(page, id)::span >= ROW(id::small, 0)::span");
+    db.run(
+        "INSERT INTO books VALUES (5, 'alice', '', 9); ALTER DOMAIN small ADD CHECK (VALUE <> 6)",
+    );
+    db.refuses("INSERT INTO books VALUES (6, 'alice', '', 9)", "23514");
+    db.run("INSERT INTO books VALUES (7, 'alice', '', 9); ALTER TYPE span ALTER ATTRIBUTE low TYPE text");
+    db.run("INSERT INTO books VALUES (1900000000, 'alice', '', 2000000000), (8, 'alice', '', 10)");
+    alice.sync(&mut db);
+    assert_eq!(ids(&alice), [1, 2, 3, 5, 7, 1900000000]);
+}
+
+#[test]
+fn casts_fields_and_text_search_configurations_are_followed_too() {
+    let (_cluster, mut db, mut alice) = filtered(
+        "CREATE TYPE stage AS ENUM ('draft', 'final'); CREATE FUNCTION name_of(stage) RETURNS text IMMUTABLE RETURN 'final';
+         CREATE CAST (stage AS text) WITH FUNCTION name_of; CREATE TYPE place AS (x int, y int); CREATE TEXT SEARCH CONFIGURATION words (COPY = simple);
+         ALTER TABLE books ADD stage stage DEFAULT 'final', ADD place place; UPDATE books SET place = (id, id)",
+        "stage::text <> 'draft'",
+    );
+    db.run("CREATE OR REPLACE FUNCTION name_of(stage) RETURNS text IMMUTABLE RETURN 'draft'");
+    assert_eq!(alice.sync_ops(&mut db), ["reset books"]);
+    db.refuses("DROP FUNCTION name_of CASCADE", "2BP01");
+    db.run(&track(
+        "place <> '(1,1)'::place AND (place).y < 3 AND to_tsvector('words', title) @@ 'book'",
+    ));
+    db.run("ALTER TYPE place ADD ATTRIBUTE z int; ALTER TEXT SEARCH CONFIGURATION words RENAME TO terms");
+    db.refuses("ALTER TYPE place DROP ATTRIBUTE y", "2BP01");
+    db.refuses("DROP TEXT SEARCH CONFIGURATION terms", "2BP01");
+    assert_eq!(Device::new("alice").sync_ops(&mut db), ["reset books", "upsert books 2"]);
+}
+
+#[test]
+fn a_rename_does_not_undo_a_call_that_it_waited_for() {
+    let (cluster, mut db, _) = filtered(PARTS, "lib.is_even(page)");
+    let filter = "lib.is_even(page) AND id < 0";
+    // The first call changes the filter, and the second only another option.
+    for (hidden, state) in [("{title}", "40001"), ("{title,status}", "")] {
+        let mut tracking = cluster.connect();
+        tracking.run(&format!("BEGIN; CALL sync_track('books', 'user_id', exclude => '{hidden}', filter => '{filter}')"));
+        let renaming = Background::start(&cluster, "ALTER FUNCTION lib.is_even RENAME TO halves");
+        db.wait_until_blocked(renaming.pid);
+        tracking.run("COMMIT");
+        assert_eq!(renaming.end().0, state);
+        assert_eq!(db.one("SELECT exclude, state FROM sync_tables"), format!("{hidden}|ready"));
+    }
+}

@@ -23,6 +23,10 @@ fn null_and_zero_are_live() {
     assert_eq!(alice.sync_ops(&mut db), ["delete books 1", "delete books 3", "upsert books 2"]);
     db.run("UPDATE books SET gone = NULL WHERE id = 1; DELETE FROM books WHERE id = 3");
     assert_eq!(alice.sync_ops(&mut db), ["upsert books 1"]);
+    assert!(
+        db.warnings("CALL sync_track('books', 'user_id')")[0]
+            .contains("no longer has a soft_delete")
+    );
 }
 
 #[test]

@@ -6,7 +6,7 @@ mod requests;
 mod rights;
 mod tables;
 
-use syncfeed_tests::{Cluster, Device, NOTHING, Session, books, database};
+use syncfeed_tests::{Background, Cluster, Device, NOTHING, Session, books, database};
 
 /// Alice's books 1 to 3, with this filter on the table, and her device in sync.
 #[track_caller]

@@ -144,7 +144,7 @@ fn policies_and_the_tables_own_filter_come_first() {
 fn a_bad_filter_is_refused_with_the_name_of_its_fault() {
     let (_cluster, mut db, _) =
         books(", exclude => '{title}', skip_unchanged => true, ignore => '{page}'");
-    db.run("ALTER TABLE books ADD notes json; DELETE FROM books");
+    db.run("ALTER TABLE books ADD notes json, ADD open tstzrange; DELETE FROM books");
     for (filter, state, named) in [
         (r#"[]"#, "22023", "\"filter\""),
         (r#"{"Books": {}}"#, "22023", "Books"),
@@ -165,6 +165,7 @@ fn a_bad_filter_is_refused_with_the_name_of_its_fault() {
         (r#"{"books": {"id": {"lt": 3000000000}}}"#, "22003", "\"id\""),
         (r#"{"books": {"user_id": {"eq": "\u0000"}}}"#, "22P05", "user_id"),
         (r#"{"books": {"deleted_at": {"gt": "Yesterday"}}}"#, "22007", "deleted_at"),
+        (r#"{"books": {"open": {"eq": "[\u006eow,)"}}}"#, "22007", "open"),
         (r#"{"books": {"notes": {"eq": 1}}}"#, "42804", "notes"),
         (
             &format!(r#"{{"books": {{"id": {{"in": [{}1]}}}}}}"#, "1,".repeat(100_000)),

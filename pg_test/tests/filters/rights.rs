@@ -27,7 +27,6 @@ fn it_runs_as_the_tables_owner_and_leaves_nothing_behind() {
         "SELECT sync_check()",
         "UPDATE books SET page = 1",
         "DELETE FROM books WHERE id = 1",
-        "SELECT syncfeed.passes_filter('books'::regclass, 1)",
         "ALTER TABLE books RENAME id TO number",
         "ALTER FUNCTION nosy RENAME TO curious",
     ] {
@@ -51,11 +50,10 @@ fn a_reader_needs_its_columns_and_not_its_functions() {
     db.run("REVOKE EXECUTE ON FUNCTION nosy FROM PUBLIC; GRANT SELECT (id, user_id, sync_version) ON books TO app");
     db.run("CALL sync_track('books', 'user_id', columns => '{id}', filter => 'nosy(id) AND page IS NULL'); SET ROLE app");
     assert!(db.refuses("SELECT sync_pull('alice')", "42501").message().contains("\"page\""));
-    db.refuses("SELECT syncfeed.passes_filter('books'::regclass, 1, 1)", "42501");
     db.run("SET ROLE keeper; GRANT SELECT (page) ON books TO app; SET ROLE app");
     assert_eq!(
         Device::new("alice").sync_ops(&mut db),
         ["reset books", "upsert books 1", "upsert books 3"]
     );
-    db.refuses("SELECT syncfeed.passes_filter('books'::regclass, 'text'::text, 1)", "XX000");
+    db.refuses("SELECT syncfeed.passes_filter('books'::regclass, 1, 1)", "42501");
 }

@@ -62,7 +62,9 @@ fn another_filter_resets_and_another_spelling_does_not() {
     assert_eq!(alice.sync_ops(&mut db), NOTHING);
     db.run(&format!("SET syncfeed.reset_on_ddl = off; {}", track("id <> 1")));
     assert_eq!(alice.sync_ops(&mut db), ["reset books", "upsert books 2", "upsert books 3"]);
-    db.run("CALL sync_track('books', 'user_id')");
+    assert!(
+        db.warnings("CALL sync_track('books', 'user_id')")[0].contains("no longer has a filter")
+    );
     alice.sync(&mut db);
     assert_eq!(ids(&alice), [1, 2, 3]);
 }
@@ -92,6 +94,7 @@ fn it_means_the_same_in_every_connection() {
 fn it_is_one_immutable_expression_over_the_rows_own_columns() {
     let (_cluster, mut db, mut alice) = books("");
     db.run("CREATE FUNCTION pg_temp.fleeting(int) RETURNS boolean IMMUTABLE RETURN true");
+    db.run("CREATE DOMAIN pg_temp.brief AS int; CREATE EXTENSION citext; CREATE EXTENSION ltree");
     for (state, filters) in [
         (
             "42601",
@@ -115,9 +118,11 @@ fn it_is_one_immutable_expression_over_the_rows_own_columns() {
             &[
                 "deleted_at > now()",
                 "random() < 2",
+                "deleted_at < 'NOW'",
                 "user_id = current_user",
                 "deleted_at::date > '2020-01-01'",
                 "pg_temp.fleeting(id)",
+                "id::brief > 0",
             ],
         ),
         (
@@ -133,7 +138,15 @@ fn it_is_one_immutable_expression_over_the_rows_own_columns() {
         ),
         ("42804", &["page"]),
         ("42883", &["nope(id)", "title > 1"]),
-        ("0A000", &["id IN (SELECT 1)", "generate_series(1, id) = 1"]),
+        (
+            "0A000",
+            &[
+                "id IN (SELECT 1)",
+                "generate_series(1, id) = 1",
+                "title::citext IS DISTINCT FROM 'draft'",
+                "nullif(text2ltree(title), 'a') IS NULL",
+            ],
+        ),
         ("42803", &["count(*) > 1"]),
         ("42P02", &["id = $1"]),
         ("22012", &["1 / (id - 4) < 1"]),
@@ -179,7 +192,7 @@ fn hidden_messages_are_not_unread_and_hidden_threads_are_not_found() {
          CREATE TABLE messages (id int PRIMARY KEY, user_id text, peer text, kind text, gone int);
          INSERT INTO threads VALUES ('alice', 'bob', false), ('alice', 'eve', true);
          INSERT INTO messages VALUES (1, 'alice', 'bob', 'text', 0), (2, 'alice', 'bob', 'typing', 0), (3, 'alice', 'bob', 'text', 7), (4, 'alice', 'bob', 'text', NULL);
-         CALL sync_track('threads', 'user_id', filter => 'NOT is_hidden'); CALL sync_track_reads('threads', 'peer');
+         CALL sync_track('threads', 'user_id', filter => $$NOT is_hidden AND peer <> 'now'$$); CALL sync_track_reads('threads', 'peer');
          CALL sync_track('messages', 'user_id', filter => $$kind = 'text'$$, soft_delete => 'gone'); CALL sync_track_unread('threads', 'messages', 'peer')",
     ]);
     // With no index the count is a query.
@@ -189,4 +202,22 @@ fn hidden_messages_are_not_unread_and_hidden_threads_are_not_found() {
     }
     db.refuses("SELECT mark_peer_read('alice', 'eve', 1)", "P0002");
     assert_eq!(db.one("SELECT advanced FROM mark_peer_read('alice', 'bob', 1)"), "t");
+}
+
+#[test]
+fn it_cannot_read_a_column_that_is_stamped_after_it_has_run() {
+    let (_cluster, mut db, _) = filtered("", "deleted_at IS NULL");
+    db.refuses("CALL sync_track_time('books', 'deleted_at')", "55000");
+    db.run("CALL sync_track_time('books')");
+    for filter in ["synced_at IS NULL", "sync_version = 0"] {
+        db.refuses(&track(filter), "55000");
+    }
+}
+
+#[test]
+fn a_writers_output_formats_do_not_change_its_verdict() {
+    let (_cluster, mut db, mut alice) =
+        filtered("ALTER TABLE books ADD cover bytea DEFAULT ''", r"cover::text <> '\x00'");
+    db.run(r"SET bytea_output = escape; UPDATE books SET cover = '\x00' WHERE id = 1; RESET bytea_output");
+    assert_eq!(alice.sync_ops(&mut db), ["delete books 1"]);
 }

@@ -140,3 +140,57 @@ fn partitions_that_come_and_go_take_owners_with_them() {
         assert_has_its_tasks(&mut ann, &mut db);
     }
 }
+
+#[test]
+fn attaching_children_waits_for_a_move_in_a_partition_of_the_parent() {
+    let (cluster, mut db) = database(&[
+        "CREATE TABLE lists (id int PRIMARY KEY, user_id text) PARTITION BY LIST (id); CREATE TABLE one PARTITION OF lists DEFAULT;
+         CREATE TABLE cards (id int PRIMARY KEY, list_id int) PARTITION BY LIST (id); INSERT INTO lists VALUES (1, 'ann')",
+        TRACK_LISTS,
+        TRACK_CARDS,
+        "CREATE TABLE more (LIKE cards INCLUDING DEFAULTS); INSERT INTO more VALUES (10, 1, 'ann')",
+    ]);
+    let mut mover = cluster.connect();
+    mover.run("BEGIN; UPDATE one SET user_id = 'ben'");
+    let attaching = Background::start(&cluster, "ALTER TABLE cards ATTACH PARTITION more DEFAULT");
+    db.wait_until_blocked(attaching.pid);
+    mover.run("COMMIT");
+    assert_eq!(attaching.end().0, "");
+    assert_eq!(db.one("SELECT user_id FROM cards"), "ben");
+}
+
+#[test]
+fn a_link_is_not_trusted_while_triggers_are_off_at_either_end() {
+    let (cluster, mut db) = family(PLAIN);
+    let share = "CALL sync_share('cards', 'also', parent => 'list_id')";
+    db.run(&format!("{share}; ALTER TABLE cards DISABLE TRIGGER USER"));
+    db.refuses(share, "55000");
+    let mut other = cluster.connect();
+    other.run("BEGIN; ALTER TABLE lists DISABLE TRIGGER USER");
+    let enabling = Background::start(&cluster, "ALTER TABLE cards ENABLE TRIGGER USER");
+    db.wait_until_blocked(enabling.pid);
+    other.run("COMMIT");
+    assert_eq!(enabling.end().0, "");
+    db.run("UPDATE lists SET user_id = 'eve'; ALTER TABLE lists ENABLE TRIGGER USER");
+    db.refuses("SELECT sync_pull('ann', tables => '{cards}')", "55000");
+}
+
+#[test]
+fn a_call_on_a_parent_knows_of_a_child_that_came_after_it_began() {
+    let set_up = "ALTER TABLE cards ADD user_id text; CREATE INDEX ON cards (list_id); CALL sync_track('cards', 'user_id')";
+    let (cluster, mut db) = database(&[&tables(None), TRACK_LISTS, set_up]);
+    let mut early = cluster.connect();
+    early.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+    db.run(TRACK_CARDS);
+    early.run("CALL sync_track('lists', 'user_id', skip_unchanged => true); COMMIT");
+    db.run("UPDATE lists SET user_id = 'eve'");
+    assert_eq!(db.one("SELECT DISTINCT user_id FROM cards"), "eve");
+
+    db.run("CALL sync_untrack('cards'); CALL sync_track('cards', 'user_id')");
+    early.run("BEGIN; SELECT FROM lists");
+    let untracking = Background::start(&cluster, "CALL sync_untrack('lists')");
+    db.wait_for("SELECT count(*) > 0 FROM sync_tables WHERE phase = 'waiting for a lock'");
+    db.run(TRACK_CARDS);
+    early.run("COMMIT");
+    assert_eq!(untracking.end().0, "2BP01");
+}

@@ -39,7 +39,11 @@ fn tables(keys: Keys) -> String {
 
 #[track_caller]
 fn family(keys: Keys) -> (Cluster, Session) {
-    database(&[&tables(keys), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS])
+    let cluster = Cluster::start_with(&["max_prepared_transactions = 1"]);
+    let mut db = cluster.connect();
+    [&tables(keys), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS].into_iter().for_each(|sql| db.run(sql));
+    db.notices();
+    (cluster, db)
 }
 
 #[track_caller]

@@ -143,11 +143,7 @@ fn nothing_else_waits() {
 fn a_parent_that_is_committed_before_its_childs_commit_is_found() {
     for keys in [DEFERRED, None] {
         for end in ["COMMIT", "PREPARE TRANSACTION 'late'"] {
-            let cluster = Cluster::start_with(&["max_prepared_transactions = 1"]);
-            let mut db = cluster.connect();
-            [&tables(keys), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS]
-                .into_iter()
-                .for_each(|sql| db.run(sql));
+            let (cluster, mut db) = family(keys);
             let mut writer = begun(&cluster, LEVELS[0]);
             writer.run("INSERT INTO cards VALUES (40, 4); INSERT INTO tasks VALUES (400, 40)");
             db.run("INSERT INTO lists VALUES (4, 'ann')");
@@ -170,6 +166,9 @@ fn a_deferred_check_of_that_last_update_is_not_skipped() {
     assert_eq!(writer.error("COMMIT").code().code(), "23503");
     writer.run("BEGIN; INSERT INTO tasks VALUES (1, 99); ROLLBACK; BEGIN; INSERT INTO tasks VALUES (2, 99)");
     writer.run("DROP TABLE tasks; COMMIT");
+    writer.run(
+        "BEGIN; INSERT INTO cards VALUES (50, 99); DROP EXTENSION pg_syncfeed CASCADE; COMMIT",
+    );
 }
 
 #[test]
@@ -235,5 +234,36 @@ fn no_snapshot_shows_a_stray_while_writers_at_all_levels_collide() {
             assert_all_follow(&mut db);
         }
     });
+    assert_all_follow(&mut db);
+}
+
+#[test]
+fn an_orphan_that_a_move_has_passed_by_does_not_take_the_owner_from_before_it() {
+    let (cluster, mut db) = family(None);
+    let mut mover = begun(&cluster, LEVELS[0]);
+    mover.run("INSERT INTO lists VALUES (4, 'ann')");
+    let mut orphaning = begun(&cluster, LEVELS[0]);
+    orphaning.run("INSERT INTO cards VALUES (40, 4); PREPARE TRANSACTION 'orphan'");
+    mover.run("COMMIT; BEGIN; UPDATE lists SET user_id = 'ben' WHERE id = 4");
+    db.run("COMMIT PREPARED 'orphan'");
+    db.run("SET lock_timeout = '5s'; UPDATE cards SET title = 'edited' WHERE id = 40");
+    mover.run("COMMIT");
+    assert_eq!(db.one("SELECT user_id FROM cards WHERE id = 40"), "");
+    assert_eq!(db.one("UPDATE cards SET title = 'again' WHERE id = 40 RETURNING user_id"), "ben");
+}
+
+#[test]
+fn a_cursor_that_a_trigger_opens_in_that_last_update_ends_with_its_transaction() {
+    let (cluster, mut db) = family(DEFERRED);
+    db.run(
+        "CREATE FUNCTION opens() RETURNS trigger LANGUAGE plpgsql AS $$
+         DECLARE rows refcursor := 'left_open'; BEGIN OPEN rows FOR SELECT generate_series(1, 9); MOVE rows; RETURN NEW; END $$;
+         CREATE TRIGGER opens BEFORE UPDATE ON cards FOR EACH ROW EXECUTE FUNCTION opens()",
+    );
+    let mut writer = begun(&cluster, LEVELS[0]);
+    writer.run("INSERT INTO cards VALUES (40, 4)");
+    db.run("INSERT INTO lists VALUES (4, 'ann')");
+    writer.run("COMMIT");
+    assert_eq!(writer.error("FETCH left_open").code().code(), "34000");
     assert_all_follow(&mut db);
 }

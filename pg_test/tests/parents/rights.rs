@@ -107,3 +107,20 @@ fn the_parents_of_a_table_that_decides_on_groups_take_no_push() {
     );
     assert_eq!(db.rows(&push(&[("tasks", 1, r#""card_id": 10"#)])), ["applied|ann"]);
 }
+
+#[test]
+fn a_restricted_operation_leaves_nothing_to_run_at_commit() {
+    let (_cluster, mut db) =
+        database(&[&tables(None), OWNED, "SET ROLE keeper", TRACK_LISTS, TRACK_CARDS]);
+    db.run(
+        "CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE NOTICE '%', current_user; RETURN NULL; END $$;
+         CREATE TRIGGER tell AFTER UPDATE ON cards FOR EACH ROW EXECUTE FUNCTION tell();
+         CREATE FUNCTION stray() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.user_id := 'eve'; RETURN NEW; END $$;
+         CREATE TRIGGER zzzz BEFORE INSERT ON cards FOR EACH ROW EXECUTE FUNCTION stray();
+         CREATE FUNCTION orphan() RETURNS int LANGUAGE sql AS 'INSERT INTO public.cards VALUES (40, 4) RETURNING id';
+         CREATE MATERIALIZED VIEW made AS SELECT orphan() WITH NO DATA; RESET ROLE",
+    );
+    db.run("REFRESH MATERIALIZED VIEW made");
+    assert_eq!(db.notices(), NOTHING);
+    assert_eq!(db.one("TABLE made"), "40");
+}

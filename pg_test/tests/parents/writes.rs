@@ -228,3 +228,14 @@ fn an_owner_that_the_copy_cannot_hold_is_refused() {
         assert_eq!(db.error(&format!("INSERT INTO notes VALUES (1, {list})")).code().code(), state);
     }
 }
+
+#[test]
+fn a_move_reads_only_its_own_children_however_many_another_parent_has() {
+    let (_cluster, mut db) = family(PLAIN);
+    db.run("INSERT INTO tasks SELECT n, 20 FROM generate_series(1000, 9000) n; ANALYZE tasks");
+    let read = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'tasks'";
+    db.run("BEGIN");
+    let before = db.one(read);
+    db.run("DO $$ BEGIN FOR n IN 1..20 LOOP UPDATE lists SET user_id = n WHERE id = 1; END LOOP; END $$");
+    assert_eq!(db.one(read), before);
+}

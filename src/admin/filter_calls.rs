@@ -1,9 +1,9 @@
 //! What SQL asks about a table's filter.
 
 use pg::{
-    Call, Lock, Oid, Predicate, Privilege, Relation, Reply, Row, Type, Value, Watch, catch,
-    literal, names,
+    Call, Evaluator, Lock, Oid, Predicate, Privilege, Relation, Reply, Row, SqlState, Type, Value,
 };
+use pg::{Watch, catch, literal, names, spi};
 use serde_json::json;
 
 use crate::caller::rights::{self, owned_table};
@@ -12,14 +12,23 @@ use crate::model::{Filter, Table, members};
 
 const LONGEST_FILTER: usize = 100_000;
 
-/// The form in which a predicate is stored. It raises unless that can be read back and run.
+/// The form in which a predicate is stored. It raises unless that means the same, and can be run.
 pub fn stored_form(predicate: &Predicate) -> Filter {
-    let all = Relation::open(predicate.table, Lock::Read).columns().into_iter();
-    let read = all.filter(|column| predicate.columns().contains(&column.number));
-    let filter =
-        Filter { text: predicate.text(), columns: read.map(|column| column.name).collect() };
-    filter.compile(predicate.table, predicate.table);
-    filter
+    let (table, text, role) =
+        (predicate.table, predicate.text(), Filter::role_for(predicate.table));
+    // Postgres has no way to qualify the operator in IS DISTINCT FROM and its like.
+    let read_back = match catch(|| Predicate::stored(table, &text, role, &|name| name)) {
+        Ok(read_back) if read_back.has_same_functions(predicate) => read_back,
+        Err(failure) if !failure.is(SqlState::ERRCODE_UNDEFINED_FUNCTION) => failure.raise(),
+        _ => error::filter_changes_when_stored(),
+    };
+    if read_back.uses_temporary_object() {
+        error::temporary_object();
+    }
+    Evaluator::new(&read_back, role);
+    let all = Relation::open(table, Lock::Read).columns().into_iter();
+    let columns = all.filter(|column| predicate.reads(column)).map(|column| column.name).collect();
+    Filter { text, columns, is_built_in: read_back.is_built_in() }
 }
 
 /// The arguments (tbl, filter), and what `work` makes of them.
@@ -33,14 +42,16 @@ fn with_filter<T>(call: &Call, work: impl FnOnce(Oid, &str) -> T) -> T {
         .unwrap_or_else(|failure| error::in_filter(failure, &names::of_relation(table)))
 }
 
-/// `syncfeed.parse_filter(tbl, filter)`: {"text", "columns"} for what the caller typed.
+/// `syncfeed.parse_filter(tbl, filter)`: the stored form of what the caller typed.
 pub fn parse_filter(call: &Call) -> Reply<'_> {
     let filter = with_filter(call, |table, typed| {
-        let predicate = Predicate::typed(table, typed);
-        if predicate.calls_temporary_function() {
-            error::temporary_function();
+        let filter = stored_form(&Predicate::typed(table, typed));
+        let has = |text: &str, word: &str| text.to_lowercase().contains(&format!("'{word}'"));
+        let is_frozen = |word: &&str| has(typed, word) && !has(&filter.text, word);
+        if let Some(word) = pg::time::MOVING_WORDS.into_iter().find(is_frozen) {
+            error::frozen_time(word);
         }
-        stored_form(&predicate)
+        filter
     });
     call.reply(literal::parse(call.memory(), &json!(filter).to_string(), Type::JSONB, -1))
 }
@@ -48,9 +59,10 @@ pub fn parse_filter(call: &Call) -> Reply<'_> {
 /// `syncfeed.try_filter(tbl, filter)`: runs it on every row. One that it fails on would stop a user's feed.
 pub fn try_filter(call: &Call) -> Reply<'_> {
     with_filter(call, |table, text| {
-        let filter = Filter { text: text.to_owned(), columns: Vec::new() };
+        let role = Filter::role_for(table);
         members::visit(table, &mut Watch::default(), |member| {
-            let mut evaluator = filter.compile(table, member.oid());
+            let mut evaluator =
+                Evaluator::new(&Predicate::stored(member.oid(), text, role, &|name| name), role);
             member.find_in_rows(|row: Row| {
                 evaluator.holds(|column| row.get(column));
                 None::<()>
@@ -61,7 +73,11 @@ pub fn try_filter(call: &Call) -> Reply<'_> {
 }
 
 /// `syncfeed.passes_filter(tbl, ...)`: the further arguments are a row's values in the filter's columns.
+/// It is for our own statements. Anyone else could run the table owner's functions on made-up values.
 pub fn passes_filter(call: &Call) -> Reply<'_> {
+    if !spi::is_running_a_plan() {
+        error::private_function("passes_filter");
+    }
     let table = Table::open(call.required(0, "tbl").as_oid());
     let Some(filter) = &table.layout.filter else { return call.reply(Value::bool(true)) };
     if !rights::may(&table, Privilege::Select, &filter.columns) {

@@ -1,18 +1,32 @@
 //! What the procedures ask about a link to a parent, and the checks that `save` repeats.
 
-use pg::{Call, Oid, Reply, Value, heap, literal, names, session, spi};
+use std::rc::Rc;
+
+use pg::{Call, Lock, Oid, Reply, Value, heap, literal, names, session, spi};
 
 use crate::caller::rights::{self, owned_table};
 use crate::error;
-use crate::model::{Entry, Link, Registry};
+use crate::model::{Entry, Link, LinkState, Registry};
 use crate::parents::{Among, Tie};
 
 /// Raises unless the caller may give the table this link, and it can be kept.
-pub fn require_possible(registry: &Registry, child: Oid, link: &Link) -> Tie {
+fn require_possible(child: Oid, link: &Link) -> Tie {
     let label = names::of_relation(child);
-    let parent = registry.parent_in(link).unwrap_or_else(|fault| fault.raise(&label));
+    let parent_in = |registry: &Registry| {
+        Rc::clone(registry.parent_in(link).unwrap_or_else(|fault| fault.raise(&label)))
+    };
     // The child shows who owns the parent's rows, and makes the parent's writers work for it.
-    rights::require_table_owner(parent.oid);
+    let oid = parent_in(&Registry::current()).oid;
+    rights::require_table_owner(oid);
+    // Whoever untracks or unshares the parent looks for children under a lock that waits for this one.
+    pg::lock(oid, Lock::Read);
+    let registry = &*Registry::current();
+    let parent = &parent_in(registry);
+    if parent.oid != oid
+        || parent.config.tracking.audience.columns().all(|it| *it != link.parent.owner)
+    {
+        error::bad_config(&label, "its parent no longer has the owner column that it copies");
+    }
     if registry.ancestry(parent).iter().any(|ancestor| ancestor.oid == child) {
         error::own_ancestor(&label);
     }
@@ -27,11 +41,26 @@ pub fn require_possible(registry: &Registry, child: Oid, link: &Link) -> Tie {
 }
 
 /// For a configuration that is about to be stored.
-pub fn require_acceptable(registry: &Registry, old: Option<&Entry>, new: &Entry) {
+pub fn require_acceptable(old: Option<&Entry>, new: &Entry) {
     let is_known = |link: &&Link| old.is_some_and(|old| old.config.links.contains(link));
     for link in new.config.links.iter().filter(|link| !is_known(link)) {
-        require_possible(registry, new.oid, link);
+        let tie = require_possible(new.oid, link);
+        if link.state == LinkState::Ready && !tie.is_watched() {
+            error::link_is_unwatched(&new.label);
+        }
     }
+}
+
+/// `syncfeed.links_to(tbl)`: (child, the column that it copies), as last committed.
+pub fn links_to(call: &Call) -> Reply<'_> {
+    let (mut result, registry) = (call.result_set(), Registry::current());
+    let parent = registry.entry(call.required(0, "tbl").as_oid());
+    for (child, link) in parent.iter().flat_map(|parent| registry.children_of(&parent.name)) {
+        result.push(
+            [Value::oid(child.oid), Value::text(call.memory(), &link.parent.owner)].map(Some),
+        );
+    }
+    Reply::NULL
 }
 
 /// `syncfeed.check_link(tbl, link, is_adopted)`
@@ -41,7 +70,7 @@ pub fn check_link(call: &Call) -> Reply<'_> {
     heap::require_room(text.len() * 8);
     let link: Link = serde_json::from_str(&text)
         .unwrap_or_else(|reason| error::bad_config(&label, &reason.to_string()));
-    let tie = require_possible(&Registry::current(), child, &link);
+    let tie = require_possible(child, &link);
     let is_adopted = call.required(2, "is_adopted").as_bool();
     if is_adopted && tie.has_stray(Among::Owned) {
         error::would_overwrite(&label, &link.owner, &link.parent.table.to_string());
@@ -56,10 +85,14 @@ fn named_tie(call: &Call) -> Tie {
     Tie::required(&registry, entry, entry.require_link(&call.required(1, "owner").as_str()))
 }
 
-/// `syncfeed.keys_of_strays(tbl, owner, only_owned)`
+/// `syncfeed.keys_of_strays(tbl, owner, has_owner)`: of those that have an owner, or that have none, or with NULL of all.
 pub fn keys_of_strays(call: &Call) -> Reply<'_> {
     let mut result = call.result_set();
-    let among = if call.required(2, "only_owned").as_bool() { Among::Owned } else { Among::All };
+    let among = match call.argument(2).map(Value::as_bool) {
+        Some(true) => Among::Owned,
+        Some(false) => Among::Unowned,
+        None => Among::All,
+    };
     for key in named_tie(call).keys_of_strays(among) {
         result.push([key.map(|key| Value::text(call.memory(), &key))]);
     }
