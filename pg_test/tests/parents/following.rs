@@ -165,6 +165,7 @@ fn a_link_is_not_trusted_while_triggers_are_off_at_either_end() {
     let share = "CALL sync_share('cards', 'also', parent => 'list_id')";
     db.run(&format!("{share}; ALTER TABLE cards DISABLE TRIGGER USER"));
     db.refuses(share, "55000");
+    db.run("ALTER TABLE cards ENABLE TRIGGER USER; CALL sync_unshare('cards', 'also'); ALTER TABLE cards DISABLE TRIGGER USER");
     let mut other = cluster.connect();
     other.run("BEGIN; ALTER TABLE lists DISABLE TRIGGER USER");
     let enabling = Background::start(&cluster, "ALTER TABLE cards ENABLE TRIGGER USER");

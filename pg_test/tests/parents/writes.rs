@@ -232,7 +232,7 @@ fn an_owner_that_the_copy_cannot_hold_is_refused() {
 #[test]
 fn a_move_reads_only_its_own_children_however_many_another_parent_has() {
     let (_cluster, mut db) = family(PLAIN);
-    db.run("INSERT INTO tasks SELECT n, 20 FROM generate_series(1000, 9000) n; ANALYZE tasks");
+    db.run("DELETE FROM tasks; INSERT INTO tasks SELECT n, 20 FROM generate_series(1000, 9000) n; ANALYZE tasks; INSERT INTO tasks VALUES (100, 10)");
     let read = "SELECT seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = 'tasks'";
     db.run("BEGIN");
     let before = db.one(read);
