@@ -123,7 +123,7 @@ BEGIN
     CALL syncfeed.commit_if_online();
 END $$;
 
--- The table's links whose columns are owners under these options; none for NULL.
+-- The table's links whose columns are owners under these options.
 CREATE FUNCTION syncfeed.links_kept(tbl regclass, options jsonb) RETURNS jsonb
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(jsonb_agg(link ORDER BY link ->> 'owner'), '[]') FROM syncfeed.links(syncfeed.config(tbl)) AS link

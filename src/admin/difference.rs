@@ -51,6 +51,10 @@ impl Difference<'_> {
         self.after.members.iter().any(|new| new.is_stamped() == on && was_otherwise(new))
     }
 
+    pub fn changes_name_or_columns(&self) -> bool {
+        self.before.name != self.after.name || self.before.columns != self.after.columns
+    }
+
     pub fn retypes(&self, name: &str) -> bool {
         self.using(name).is_some()
     }

@@ -100,7 +100,7 @@ fn follow(registry: &Registry, change: &Difference) {
     if followed.config != entry.config || before.name != after.name {
         store::write(registry, &followed);
     }
-    if before.name != after.name || before.columns != after.columns {
+    if change.changes_name_or_columns() {
         follow_in_watermark_tables(change);
     }
     resets::after(registry, &followed, &events);

@@ -1,7 +1,5 @@
 //! Following what DDL does to the table at either end of a link. No row trigger fires for any of it.
 
-use std::rc::Rc;
-
 use pg::Oid;
 
 use super::difference::Difference;
@@ -24,7 +22,9 @@ pub fn require_no_children(registry: &Registry, parent: &Entry) {
 /// The table's own configuration has its new names by now.
 pub fn follow(change: &Difference, events: &[Event]) {
     require_same_values(change);
-    rename_in_children(change);
+    if change.changes_name_or_columns() {
+        rename_in_children(change);
+    }
     let registry = Registry::current();
     let Some(entry) = registry.entry(change.entry.oid) else { return };
     let own = entry.config.links.iter().map(|link| (entry, link));
@@ -76,7 +76,7 @@ fn rename_in_children(change: &Difference) {
 }
 
 /// A link is doubted from when a trigger goes off, until all are on and no child is found astray.
-fn follow_triggers(change: &Difference, child: &Rc<Entry>, link: &Link, tie: &Tie) {
+fn follow_triggers(change: &Difference, child: &Entry, link: &Link, tie: &Tie) {
     let set = |state| edit(child.oid, &link.owner, |link| link.state = state);
     match link.state {
         _ if change.turns_triggers(false) => set(LinkState::Doubted),

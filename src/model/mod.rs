@@ -1,5 +1,6 @@
 //! What a tracked table is: its configuration, its columns and their roles, and the cache of these.
 
+mod ancestry;
 mod audience;
 mod closed;
 mod config;

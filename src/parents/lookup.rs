@@ -52,8 +52,8 @@ impl Tie {
         key: Option<Value>,
         to: &Column,
     ) -> Option<Value<'m>> {
-        let owner = self.search(memory, parent, at, key?, Guard::NoLock).ok()???;
-        Some(self.recast(owner, to))
+        let found = self.search(memory, parent, at, key?, Guard::NoLock).unwrap_or_default();
+        found.flatten().map(|owner| self.recast(owner, to))
     }
 
     fn search<'m>(
