@@ -40,7 +40,7 @@ CREATE FUNCTION syncfeed.fill_owner(
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_fill_owner';
 CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
-CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, has_owner boolean) RETURNS TABLE (key text)
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text) RETURNS TABLE (key text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
 CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
 CREATE FUNCTION syncfeed.parse_filter(tbl regclass, filter text) RETURNS jsonb LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_parse_filter';

@@ -1,7 +1,7 @@
 -- The steps that make a link, and those that take one away.
 --
 -- The child's writers start copying first, and then the parent's start moving children. Only then are
--- the older rows filled, after a look for those that missed a move in between.
+-- the older rows filled, and last comes a look for those that missed a move in between.
 
 -- It has the parent's type, less any domain and length, which could refuse what the parent comes to hold.
 CREATE FUNCTION syncfeed.add_copy(tbl regclass, link jsonb) RETURNS void
@@ -67,29 +67,30 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- Gives each child that has another owner than its parent the right one, as a move of that parent would.
--- `has_owner` narrows that to the children that have an owner, or to those that have none.
-CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, has_owner boolean = NULL) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text) LANGUAGE plpgsql AS $$
 DECLARE
     stray_key pg_catalog.text;
 BEGIN
     PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
     CALL syncfeed.commit_if_online();
-    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, has_owner)) LOOP
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy)) LOOP
         PERFORM syncfeed.mend(tbl, copy, stray_key);
         CALL syncfeed.commit_if_online();
     END LOOP;
 END $$;
-
-CREATE FUNCTION syncfeed.is_doubted(tbl regclass, link jsonb) RETURNS boolean
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.state_of_link(tbl, link) = 'doubted'
-$$;
 
 CREATE FUNCTION syncfeed.is_in_working_order(tbl regclass, link jsonb) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(syncfeed.state_of_link(tbl, link) = 'ready', false)
        AND syncfeed.has_triggers(syncfeed.parent_in(link)) AND syncfeed.reports_updates(syncfeed.parent_in(link))
 $$;
+
+-- The wait shows in the child's row of sync_tables, since that is the table being worked on.
+CREATE PROCEDURE syncfeed.lock_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM syncfeed.announce(tbl, 'waiting for a lock', false);
+    CALL syncfeed.lock(syncfeed.parent_in(link), 'SHARE ROW EXCLUSIVE');
+END $$;
 
 CREATE PROCEDURE syncfeed.follow_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
 DECLARE
@@ -106,19 +107,16 @@ BEGIN
     END IF;
     IF NOT syncfeed.is_in_working_order(tbl, link) THEN
         -- The lock also waits for the writers that began before they could know of the child.
-        CALL syncfeed.lock(syncfeed.parent_in(link), 'SHARE ROW EXCLUSIVE');
+        CALL syncfeed.lock_parent(tbl, link);
         PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
         CALL syncfeed.commit_if_online();
     END IF;
     IF is_filled_quietly THEN
-        CALL syncfeed.mend_strays(tbl, copy, has_owner => true);
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
-        -- A writer that found a row's parent locked has left it NULL, perhaps behind the backfill.
-        CALL syncfeed.mend_strays(tbl, copy, has_owner => false);
+        -- A move that is still open may have passed an orphan by, which the fill then gave the old owner.
+        CALL syncfeed.lock_parent(tbl, link);
     END IF;
-    IF NOT is_filled_quietly OR syncfeed.is_doubted(tbl, link) THEN
-        CALL syncfeed.mend_strays(tbl, copy);
-    END IF;
+    CALL syncfeed.mend_strays(tbl, copy);
     PERFORM syncfeed.save_link(tbl, link, 'ready');
     CALL syncfeed.commit_if_online();
 END $$;

@@ -105,7 +105,7 @@ CREATE FUNCTION syncfeed.fill_owner(
 CREATE FUNCTION syncfeed.check_link(tbl regclass, link jsonb, is_adopted boolean) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_check_link';
 
-CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text, has_owner boolean) RETURNS TABLE (key text)
+CREATE FUNCTION syncfeed.keys_of_strays(tbl regclass, owner text) RETURNS TABLE (key text)
     LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_keys_of_strays';
 
 CREATE FUNCTION syncfeed.mend(tbl regclass, owner text, key text) RETURNS void LANGUAGE c AS 'MODULE_PATHNAME', 'syncfeed_mend';
@@ -861,28 +861,29 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
         WHERE (config -> 'ready')::boolean AND column_name = copy)
 $$;
 
-CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text, has_owner boolean = NULL) LANGUAGE plpgsql AS $$
+CREATE PROCEDURE syncfeed.mend_strays(tbl regclass, copy text) LANGUAGE plpgsql AS $$
 DECLARE
     stray_key pg_catalog.text;
 BEGIN
     PERFORM syncfeed.announce(tbl, 'comparing with parents', syncfeed.is_large(tbl));
     CALL syncfeed.commit_if_online();
-    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy, has_owner)) LOOP
+    FOREACH stray_key IN ARRAY ARRAY(SELECT key FROM syncfeed.keys_of_strays(tbl, copy)) LOOP
         PERFORM syncfeed.mend(tbl, copy, stray_key);
         CALL syncfeed.commit_if_online();
     END LOOP;
 END $$;
-
-CREATE FUNCTION syncfeed.is_doubted(tbl regclass, link jsonb) RETURNS boolean
-LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    SELECT syncfeed.state_of_link(tbl, link) = 'doubted'
-$$;
 
 CREATE FUNCTION syncfeed.is_in_working_order(tbl regclass, link jsonb) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT coalesce(syncfeed.state_of_link(tbl, link) = 'ready', false)
        AND syncfeed.has_triggers(syncfeed.parent_in(link)) AND syncfeed.reports_updates(syncfeed.parent_in(link))
 $$;
+
+CREATE PROCEDURE syncfeed.lock_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM syncfeed.announce(tbl, 'waiting for a lock', false);
+    CALL syncfeed.lock(syncfeed.parent_in(link), 'SHARE ROW EXCLUSIVE');
+END $$;
 
 CREATE PROCEDURE syncfeed.follow_parent(tbl regclass, link jsonb) LANGUAGE plpgsql AS $$
 DECLARE
@@ -899,19 +900,16 @@ BEGIN
     END IF;
     IF NOT syncfeed.is_in_working_order(tbl, link) THEN
         -- The lock also waits for the writers that began before they could know of the child.
-        CALL syncfeed.lock(syncfeed.parent_in(link), 'SHARE ROW EXCLUSIVE');
+        CALL syncfeed.lock_parent(tbl, link);
         PERFORM syncfeed.renew_triggers(syncfeed.parent_in(link));
         CALL syncfeed.commit_if_online();
     END IF;
     IF is_filled_quietly THEN
-        CALL syncfeed.mend_strays(tbl, copy, has_owner => true);
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
-        -- A writer that found a row's parent locked has left it NULL, perhaps behind the backfill.
-        CALL syncfeed.mend_strays(tbl, copy, has_owner => false);
+        -- A move that is still open may have passed an orphan by, which the fill then gave the old owner.
+        CALL syncfeed.lock_parent(tbl, link);
     END IF;
-    IF NOT is_filled_quietly OR syncfeed.is_doubted(tbl, link) THEN
-        CALL syncfeed.mend_strays(tbl, copy);
-    END IF;
+    CALL syncfeed.mend_strays(tbl, copy);
     PERFORM syncfeed.save_link(tbl, link, 'ready');
     CALL syncfeed.commit_if_online();
 END $$;
@@ -1936,7 +1934,7 @@ GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.link
     syncfeed.backfill_batch, syncfeed.backfill_all, syncfeed.require_referenced, syncfeed.require_single_key,
     syncfeed.require_inherited, syncfeed.require_copyable, syncfeed.link_options, syncfeed.require_parent_kept, syncfeed.add_copy,
     syncfeed.state_of_link, syncfeed.prepare_copy, syncfeed.save_link, syncfeed.reports_updates, syncfeed.renew_triggers,
-    syncfeed.can_fill_quietly, syncfeed.mend_strays, syncfeed.is_doubted, syncfeed.is_in_working_order, syncfeed.follow_parent,
+    syncfeed.can_fill_quietly, syncfeed.mend_strays, syncfeed.is_in_working_order, syncfeed.lock_parent, syncfeed.follow_parent,
     syncfeed.links_kept, syncfeed.needless_parent_indexes, syncfeed.parents_of, syncfeed.reports_needlessly,
     syncfeed.release_parents, syncfeed.require_owner, syncfeed.require_one_user_kind, syncfeed.require_open_to_everyone,
     syncfeed.require_audience, syncfeed.require_groups_kept, syncfeed.with_shares, syncfeed.tracking_options, syncfeed.sync_indexes,

@@ -85,15 +85,10 @@ fn named_tie(call: &Call) -> Tie {
     Tie::required(&registry, entry, entry.require_link(&call.required(1, "owner").as_str()))
 }
 
-/// `syncfeed.keys_of_strays(tbl, owner, has_owner)`: of those that have an owner, or that have none, or with NULL of all.
+/// `syncfeed.keys_of_strays(tbl, owner)`
 pub fn keys_of_strays(call: &Call) -> Reply<'_> {
     let mut result = call.result_set();
-    let among = match call.argument(2).map(Value::as_bool) {
-        Some(true) => Among::Owned,
-        Some(false) => Among::Unowned,
-        None => Among::All,
-    };
-    for key in named_tie(call).keys_of_strays(among) {
+    for key in named_tie(call).keys_of_strays(Among::All) {
         result.push([key.map(|key| Value::text(call.memory(), &key))]);
     }
     Reply::NULL

@@ -2,8 +2,8 @@
 //! has not, takes no lock.
 
 use pg::backfill::{self, Batch, Stretch};
-use pg::{Lock, Memory, Oid, Relation, Row, Scratch, Snapshot, Value, heap, literal, spi};
-use rustc_hash::FxHashSet;
+use pg::{Column, Lock, Memory, Oid, Relation, Row, Scratch, Snapshot, Value, heap, literal, spi};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lookup::admitted;
 use super::tie::{Tie, are_same};
@@ -13,10 +13,45 @@ use crate::error;
 #[derive(Clone, Copy)]
 pub enum Among<'p> {
     All,
-    /// Those whose copy is not NULL, and those whose copy is.
+    /// Those whose copy is not NULL.
     Owned,
-    Unowned,
     Partitions(&'p [Oid]),
+}
+
+/// The owners of parents that have been looked up under one snapshot. Siblings then cost no index descent.
+struct KnownOwners<'m> {
+    memory: Memory<'m>,
+    by_hash: FxHashMap<i64, (Value<'m>, Option<Value<'m>>)>,
+}
+
+impl<'m> KnownOwners<'m> {
+    /// Some 20 MB. Further parents are looked up for each child.
+    const MOST: usize = 200_000;
+
+    fn new(memory: Memory<'m>) -> Self {
+        Self { memory, by_hash: FxHashMap::default() }
+    }
+
+    fn owner_for<'b>(
+        &mut self,
+        key: Value,
+        column: &Column,
+        look_up: impl FnOnce() -> Option<Value<'b>>,
+    ) -> Option<Value<'b>>
+    where
+        'm: 'b,
+    {
+        let hash = key.hash(column.collation);
+        match self.by_hash.get(&hash) {
+            Some(&(known, owner)) if Value::same_image(Some(known), Some(key)) => owner,
+            None if self.by_hash.len() < Self::MOST => {
+                let owner = look_up().map(|owner| owner.copied(self.memory));
+                heap::put(&mut self.by_hash, hash, (key.copied(self.memory), owner));
+                owner
+            }
+            _ => look_up(),
+        }
+    }
 }
 
 impl Tie {
@@ -31,18 +66,16 @@ impl Tie {
         let is_left_out =
             |leaf: Oid| matches!(among, Among::Partitions(some) if !some.contains(&leaf));
         Memory::briefly(|memory| {
-            let mut scratch = Scratch::new(memory);
+            let (mut scratch, mut known) = (Scratch::new(memory), KnownOwners::new(memory));
             child.leaves().filter(|leaf| !is_left_out(leaf.oid)).find_map(|leaf| {
-                let mut judge = |memory: Memory, row: Row| {
+                let mut judge = |brief: Memory, row: Row| {
                     let (key, held) = (row.get(leaf.key), row.get(leaf.owner));
-                    let is_excused =
-                        matches!((among, held), (Among::Owned, None) | (Among::Unowned, Some(_)));
-                    let owner = || self.owner_at(memory, &parent, &snapshot, key, leaf.owner);
-                    if is_excused || are_same(leaf.owner, owner(), held) {
-                        None
-                    } else {
-                        visit(key)
+                    if matches!(among, Among::Owned) && held.is_none() {
+                        return None;
                     }
+                    let look_up = || self.owner_at(brief, &parent, &snapshot, key, leaf.owner);
+                    let owner = key.and_then(|key| known.owner_for(key, leaf.key, look_up));
+                    if are_same(leaf.owner, owner, held) { None } else { visit(key) }
                 };
                 Relation::open(leaf.oid, Lock::Held)
                     .find_at(&snapshot, |row| scratch.run(|memory| judge(memory, row)))
@@ -85,7 +118,8 @@ impl Tie {
     }
 
     /// Gives a stretch of children their owners in place, so that no trigger fires. A move that the batch's
-    /// snapshot does not see has locked its children, or has yet to come to them.
+    /// snapshot does not see has locked its children, or has yet to come to them. The exception is an
+    /// orphan that it could not see, so all children are compared afterwards.
     pub fn fill(&self, partition: &Relation, stretch: &Stretch) -> Batch {
         let (parent, child) = (self.parent.open(), self.child.open());
         let leaf = child.leaves().find(|leaf| leaf.oid == partition.oid());

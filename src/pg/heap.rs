@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::hash::Hash;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{allocator, error};
 
@@ -42,6 +42,14 @@ pub fn insert<T: Eq + Hash>(items: &mut FxHashSet<T>, item: T) -> bool {
         require_room(items.len() * (size_of::<T>() + 1) * 3);
     }
     items.insert(item)
+}
+
+/// `HashMap::insert`, with an error if there is no room.
+pub fn put<K: Eq + Hash, V>(items: &mut FxHashMap<K, V>, key: K, value: V) {
+    if items.len() == items.capacity() {
+        require_room(items.len() * (size_of::<(K, V)>() + 1) * 3);
+    }
+    items.insert(key, value);
 }
 
 pub fn collect<T>(items: impl IntoIterator<Item = T>) -> Vec<T> {

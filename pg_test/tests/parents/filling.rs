@@ -3,9 +3,9 @@
 use super::*;
 
 /// Cards 1 to 100 are in the three lists, and tasks 1 to 20,000 in those cards.
-fn many_tasks() -> (Cluster, Session) {
-    database(&[
-        &tables(PLAIN),
+fn many_tasks(keys: Keys) -> (Cluster, Session) {
+    two_phase_database(&[
+        &tables(keys),
         "INSERT INTO cards SELECT n, 1 + n % 3 FROM generate_series(1, 100) n ON CONFLICT DO NOTHING;
          INSERT INTO tasks SELECT n, 1 + n % 100 FROM generate_series(1, 20000) n ON CONFLICT DO NOTHING",
         TRACK_LISTS,
@@ -32,7 +32,7 @@ fn stalled(cluster: &Cluster, db: &mut Session, call: &str) -> (Background, Sess
 
 #[test]
 fn writers_carry_on_while_the_column_is_filled() {
-    let (cluster, mut db) = many_tasks();
+    let (cluster, mut db) = many_tasks(PLAIN);
     let (running, mut holder) = stalled(&cluster, &mut db, TRACK_TASKS);
     assert_eq!(
         db.one("SELECT state, rows_done > 10000 FROM sync_tables WHERE table_name = 'tasks'"),
@@ -50,7 +50,7 @@ fn writers_carry_on_while_the_column_is_filled() {
 
 #[test]
 fn a_move_by_a_writer_who_began_before_the_link_is_not_missed() {
-    let (cluster, mut db) = many_tasks();
+    let (cluster, mut db) = many_tasks(PLAIN);
     let mut early = cluster.connect();
     early.run("BEGIN; UPDATE cards SET list_id = 2 WHERE id = 3");
     let running = Background::start(&cluster, TRACK_TASKS);
@@ -66,9 +66,30 @@ fn a_move_by_a_writer_who_began_before_the_link_is_not_missed() {
 }
 
 #[test]
+fn an_orphan_that_a_move_passed_by_does_not_keep_the_owner_that_the_fill_saw() {
+    let (cluster, mut db) = many_tasks(None);
+    // With room in its block, the row stays where the fill comes back for it.
+    db.run("ALTER TABLE tasks SET (fillfactor = 30); CLUSTER tasks USING tasks_pkey");
+    let (running, mut holder) = stalled(&cluster, &mut db, TRACK_TASKS);
+    holder.run("UPDATE tasks SET card_id = 999 WHERE id = 15000; PREPARE TRANSACTION 'orphan'");
+    db.run("INSERT INTO cards VALUES (999, 1)");
+    let mut mover = cluster.connect();
+    mover.run("BEGIN; UPDATE cards SET list_id = 2 WHERE id = 999");
+    db.run("COMMIT PREPARED 'orphan'");
+    db.wait_for("SELECT user_id IS NOT DISTINCT FROM 'ann' FROM tasks WHERE id = 15000");
+    db.wait_for(
+        "SELECT state = 'ready' OR phase IS NOT DISTINCT FROM 'waiting for a lock'
+         FROM sync_tables WHERE table_name = 'tasks'",
+    );
+    mover.run("COMMIT");
+    assert_eq!(running.end().0, "");
+    assert_all_follow(&mut db);
+}
+
+#[test]
 fn an_interrupted_call_is_finished_by_calling_again() {
     for call in [TRACK_TASKS, SHARE] {
-        let (cluster, mut db) = many_tasks();
+        let (cluster, mut db) = many_tasks(PLAIN);
         if call == SHARE {
             db.run("CALL sync_track('tasks', 'title')");
         }
@@ -92,7 +113,7 @@ fn an_interrupted_call_is_finished_by_calling_again() {
 
 #[test]
 fn the_fill_runs_no_trigger_adds_no_constraint_and_a_repeat_resets_nobody() {
-    let (_cluster, mut db) = many_tasks();
+    let (_cluster, mut db) = many_tasks(PLAIN);
     let constraints = "SELECT count(*) FROM pg_constraint WHERE contype <> 'n'";
     let before = db.one(constraints);
     db.run(
@@ -136,6 +157,19 @@ fn a_column_that_is_there_is_adopted_unless_a_value_would_be_lost() {
             ["mine", "tasks_pkey", "tasks_sync_idx"]
         );
     }
+}
+
+#[test]
+fn parents_whose_keys_cannot_be_hashed_are_told_apart() {
+    let (_cluster, mut db) = database(&[
+        "CREATE TABLE lists (id int PRIMARY KEY, code varbit UNIQUE, user_id text);
+         CREATE TABLE cards (id int PRIMARY KEY, list varbit REFERENCES lists (code));
+         INSERT INTO lists VALUES (1, '0', 'ann'), (2, '1', 'ben'); INSERT INTO cards VALUES (10, '0'), (20, '1')",
+        TRACK_LISTS,
+        "CALL sync_track('cards', 'user_id', parent => 'list')",
+    ]);
+    assert_eq!(db.rows("SELECT user_id FROM cards ORDER BY id"), ["ann", "ben"]);
+    assert_eq!(problems(&mut db), NOTHING);
 }
 
 #[test]

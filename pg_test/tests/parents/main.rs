@@ -37,13 +37,19 @@ fn tables(keys: Keys) -> String {
     TABLES.replace("@lists", &key("lists")).replace("@cards", &key("cards"))
 }
 
+/// Like `database`, on a server where one transaction can be prepared.
 #[track_caller]
-fn family(keys: Keys) -> (Cluster, Session) {
+fn two_phase_database(steps: &[&str]) -> (Cluster, Session) {
     let cluster = Cluster::start_with(&["max_prepared_transactions = 1"]);
     let mut db = cluster.connect();
-    [&tables(keys), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS].into_iter().for_each(|sql| db.run(sql));
+    steps.iter().for_each(|sql| db.run(sql));
     db.notices();
     (cluster, db)
+}
+
+#[track_caller]
+fn family(keys: Keys) -> (Cluster, Session) {
+    two_phase_database(&[&tables(keys), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS])
 }
 
 #[track_caller]
