@@ -18,18 +18,21 @@ pub enum Among<'p> {
     Partitions(&'p [Oid]),
 }
 
+type KeyAndOwner<'m> = (Value<'m>, Option<Value<'m>>);
+
 /// The owners of parents that have been looked up under one snapshot. Siblings then cost no index descent.
 struct KnownOwners<'m> {
     memory: Memory<'m>,
-    by_hash: FxHashMap<i64, (Value<'m>, Option<Value<'m>>)>,
+    by_hash: FxHashMap<i64, KeyAndOwner<'m>>,
+    bytes: usize,
 }
 
 impl<'m> KnownOwners<'m> {
-    /// Some 20 MB. Further parents are looked up for each child.
-    const MOST: usize = 200_000;
+    /// Some 200,000 parents with short keys. Further ones are looked up for each child.
+    const MOST_BYTES: usize = 16 << 20;
 
     fn new(memory: Memory<'m>) -> Self {
-        Self { memory, by_hash: FxHashMap::default() }
+        Self { memory, by_hash: FxHashMap::default(), bytes: 0 }
     }
 
     fn owner_for<'b>(
@@ -44,9 +47,10 @@ impl<'m> KnownOwners<'m> {
         let hash = key.hash(column.collation);
         match self.by_hash.get(&hash) {
             Some(&(known, owner)) if Value::same_image(Some(known), Some(key)) => owner,
-            None if self.by_hash.len() < Self::MOST => {
+            None if self.bytes < Self::MOST_BYTES => {
                 let owner = look_up().map(|owner| owner.copied(self.memory));
                 heap::put(&mut self.by_hash, hash, (key.copied(self.memory), owner));
+                self.bytes += size_of::<KeyAndOwner>() + key.size() + owner.map_or(0, Value::size);
                 owner
             }
             _ => look_up(),
@@ -65,7 +69,7 @@ impl Tie {
             (self.parent.open(), self.child.open(), Snapshot::present());
         let is_left_out =
             |leaf: Oid| matches!(among, Among::Partitions(some) if !some.contains(&leaf));
-        Memory::briefly(|memory| {
+        Scratch::once(|memory| {
             let (mut scratch, mut known) = (Scratch::new(memory), KnownOwners::new(memory));
             child.leaves().filter(|leaf| !is_left_out(leaf.oid)).find_map(|leaf| {
                 let mut judge = |brief: Memory, row: Row| {

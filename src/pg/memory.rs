@@ -66,6 +66,11 @@ impl<'m> Scratch<'m> {
         Self { parent, context: None }
     }
 
+    /// For a step that takes much, in a call that may take many such steps.
+    pub fn once<T>(work: impl FnOnce(Memory) -> T) -> T {
+        Memory::briefly(|memory| Scratch::new(memory).run(work))
+    }
+
     /// Frees all that `work` allocates in Postgres's memory.
     pub fn run<T>(&mut self, work: impl FnOnce(Memory) -> T) -> T {
         let (name, parent) = (c"pg_syncfeed scratch".as_ptr(), self.parent.0);

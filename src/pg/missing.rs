@@ -22,6 +22,7 @@ guarded! {
     fn Async_Notify(channel: *const c_char, payload: *const c_char);
     fn datum_image_eq(left: Datum, right: Datum, by_value: bool, length: c_int) -> bool;
     fn datumCopy(value: Datum, by_value: bool, length: c_int) -> Datum;
+    fn datumGetSize(value: Datum, by_value: bool, length: c_int) -> usize;
     fn get_partition_ancestors(relation: Oid) -> *mut List;
     fn pq_check_connection() -> bool;
     fn readTimeLineHistory(timeline: u32) -> *mut List;

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, Datum, Oid};
 
-use crate::missing::{datum_image_eq, datumCopy};
+use crate::missing::{datum_image_eq, datumCopy, datumGetSize};
 use crate::raw::checked_length;
 use crate::{Kind, Memory, Type};
 use crate::{error, heap, names};
@@ -85,6 +85,12 @@ impl<'a> Value<'a> {
         let Self { datum, ty, .. } = self;
         // SAFETY: the type describes the datum.
         memory.enter(|| unsafe { Value::new(datumCopy(datum, ty.by_value, ty.length.into()), ty) })
+    }
+
+    /// The bytes that it takes as it is, which may be compressed or a pointer into a TOAST table.
+    pub fn size(self) -> usize {
+        // SAFETY: the type describes the datum.
+        unsafe { datumGetSize(self.datum, self.ty.by_value, self.ty.length.into()) }
     }
 
     /// The same bytes as a text or a varchar. `None` unless both types are one of these.
