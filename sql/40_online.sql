@@ -100,13 +100,18 @@ BEGIN
     RETURN true;
 END $$;
 
--- Returns with the table and its partitions locked.
-CREATE PROCEDURE syncfeed.lock(tbl regclass, mode text = 'ACCESS EXCLUSIVE') LANGUAGE plpgsql AS $$
+-- Returns with the table and its partitions locked. A table that the next step reads is locked first,
+-- so that writers are not held up during a wait for it.
+CREATE PROCEDURE syncfeed.lock(tbl regclass, mode text = 'ACCESS EXCLUSIVE', also_read regclass = NULL) LANGUAGE plpgsql AS $$
 DECLARE
     first_try boolean := true;
 BEGIN
     CALL syncfeed.commit_if_online();
-    WHILE NOT syncfeed.try_lock(tbl, mode, syncfeed.can_commit()) LOOP
+    LOOP
+        IF also_read IS NOT NULL THEN
+            EXECUTE pg_catalog.format('LOCK TABLE %s IN ACCESS SHARE MODE', also_read);
+        END IF;
+        EXIT WHEN syncfeed.try_lock(tbl, mode, syncfeed.can_commit());
         PERFORM syncfeed.announce(tbl, 'waiting for a lock', first_try);
         first_try := false;
         COMMIT;

@@ -32,7 +32,7 @@ BEGIN
     IF link IS NULL THEN
         RETURN;
     ELSIF syncfeed.column_type(tbl, copy) IS NULL THEN
-        CALL syncfeed.lock(tbl);
+        CALL syncfeed.lock(tbl, also_read => syncfeed.parent_in(link));
         PERFORM syncfeed.add_copy(tbl, link);
         PERFORM syncfeed.check_link(tbl, link, false);
     ELSE
@@ -102,7 +102,7 @@ BEGIN
     END IF;
     CALL syncfeed.ensure_index(tbl, ARRAY[pg_catalog.jsonb_extract_path_text(link, 'reference')], 'sync_parent_idx');
     IF syncfeed.state_of_link(tbl, link) IS NULL THEN
-        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE');
+        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE', also_read => syncfeed.parent_in(link));
         PERFORM syncfeed.save_link(tbl, link, 'filling');
     END IF;
     IF NOT syncfeed.is_in_working_order(tbl, link) THEN
@@ -115,6 +115,7 @@ BEGIN
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
         -- A move that is still open may have passed an orphan by, which the fill then gave the old owner.
         CALL syncfeed.lock_parent(tbl, link);
+        CALL syncfeed.commit_if_online();
     END IF;
     CALL syncfeed.mend_strays(tbl, copy);
     PERFORM syncfeed.save_link(tbl, link, 'ready');

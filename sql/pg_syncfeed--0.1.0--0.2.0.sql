@@ -57,6 +57,7 @@ DROP FUNCTION syncfeed.sync_index_columns;
 DROP FUNCTION syncfeed.unread_options;
 DROP FUNCTION syncfeed.backfill_batch;
 DROP PROCEDURE syncfeed.backfill_all;
+DROP PROCEDURE syncfeed.lock;
 
 CREATE OR REPLACE FUNCTION syncfeed.store(tbl oid, new_config jsonb) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -466,6 +467,24 @@ BEGIN
     END LOOP;
 END $$;
 
+CREATE PROCEDURE syncfeed.lock(tbl regclass, mode text = 'ACCESS EXCLUSIVE', also_read regclass = NULL) LANGUAGE plpgsql AS $$
+DECLARE
+    first_try boolean := true;
+BEGIN
+    CALL syncfeed.commit_if_online();
+    LOOP
+        IF also_read IS NOT NULL THEN
+            EXECUTE pg_catalog.format('LOCK TABLE %s IN ACCESS SHARE MODE', also_read);
+        END IF;
+        EXIT WHEN syncfeed.try_lock(tbl, mode, syncfeed.can_commit());
+        PERFORM syncfeed.announce(tbl, 'waiting for a lock', first_try);
+        first_try := false;
+        COMMIT;
+        PERFORM pg_catalog.pg_sleep(0.4);
+        COMMIT;
+    END LOOP;
+END $$;
+
 CREATE OR REPLACE FUNCTION syncfeed.our_indexes(tbl regclass, suffix text) RETURNS regclass[]
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT ARRAY(
@@ -829,7 +848,7 @@ BEGIN
     IF link IS NULL THEN
         RETURN;
     ELSIF syncfeed.column_type(tbl, copy) IS NULL THEN
-        CALL syncfeed.lock(tbl);
+        CALL syncfeed.lock(tbl, also_read => syncfeed.parent_in(link));
         PERFORM syncfeed.add_copy(tbl, link);
         PERFORM syncfeed.check_link(tbl, link, false);
     ELSE
@@ -895,7 +914,7 @@ BEGIN
     END IF;
     CALL syncfeed.ensure_index(tbl, ARRAY[pg_catalog.jsonb_extract_path_text(link, 'reference')], 'sync_parent_idx');
     IF syncfeed.state_of_link(tbl, link) IS NULL THEN
-        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE');
+        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE', also_read => syncfeed.parent_in(link));
         PERFORM syncfeed.save_link(tbl, link, 'filling');
     END IF;
     IF NOT syncfeed.is_in_working_order(tbl, link) THEN
@@ -908,6 +927,7 @@ BEGIN
         CALL syncfeed.backfill_all(tbl, NULL, copy, 10000);
         -- A move that is still open may have passed an orphan by, which the fill then gave the old owner.
         CALL syncfeed.lock_parent(tbl, link);
+        CALL syncfeed.commit_if_online();
     END IF;
     CALL syncfeed.mend_strays(tbl, copy);
     PERFORM syncfeed.save_link(tbl, link, 'ready');
@@ -1942,7 +1962,7 @@ GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.link
     syncfeed.try_new_filter, syncfeed.owner_of_messages, syncfeed.unread_options, syncfeed.require_fillable,
     syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options, syncfeed.history_emptied,
     syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.groups_argument, syncfeed.stored_label,
-    syncfeed.parent_arguments, syncfeed.definition, syncfeed.is_broken TO PUBLIC;
+    syncfeed.parent_arguments, syncfeed.definition, syncfeed.is_broken, syncfeed.lock TO PUBLIC;
 
 -- They may also have granted the new tables. A routine that was made anew keeps its privileges, and a
 -- new one gets those of sync_pull for the same kind of user id.

@@ -1,5 +1,7 @@
 //! Giving a parent to a table that has rows, writers and devices.
 
+use syncfeed_tests::memory::{peak_memory, private_memory};
+
 use super::*;
 
 /// Cards 1 to 100 are in the three lists, and tasks 1 to 20,000 in those cards.
@@ -46,6 +48,49 @@ fn writers_carry_on_while_the_column_is_filled() {
     assert_eq!(running.end().0, "");
     assert_all_follow(&mut db);
     assert_has_its_tasks(&mut Device::new("eve"), &mut db);
+}
+
+/// The call waits for the lock that `gate` holds on `busy`. Before it gets that, `other` is locked outright.
+#[track_caller]
+fn assert_takes_writes_while_the_other_is_locked(
+    cluster: &Cluster,
+    running: Background,
+    mut gate: Session,
+    [busy, other]: [&str; 2],
+) {
+    let (mut db, mut maintainer) = (cluster.connect(), cluster.connect());
+    db.wait_for("SELECT count(*) > 0 FROM pg_stat_activity WHERE wait_event = 'PgSleep'");
+    maintainer.run(&format!("BEGIN; LOCK {other}"));
+    gate.run("COMMIT");
+    db.wait_for(&format!("SELECT {} = ANY (pg_blocking_pids({}))", maintainer.pid(), running.pid));
+    db.run(&format!("SET lock_timeout = '5s'; UPDATE {busy} SET title = 'edited' WHERE id = 100"));
+    maintainer.run("COMMIT");
+    assert_eq!(running.end().0, "");
+    assert_all_follow(&mut db);
+}
+
+#[test]
+fn the_parent_is_not_kept_locked_during_a_wait_for_the_child() {
+    let (cluster, mut db) = many_tasks(PLAIN);
+    let (running, mut holder) = stalled(&cluster, &mut db, TRACK_TASKS);
+    let mut gate = cluster.connect();
+    gate.run("BEGIN; LOCK cards IN ROW EXCLUSIVE MODE");
+    holder.run("COMMIT");
+    db.wait_until_blocked(running.pid);
+    assert_takes_writes_while_the_other_is_locked(&cluster, running, gate, ["cards", "tasks"]);
+}
+
+#[test]
+fn the_child_is_not_kept_locked_during_a_wait_for_the_parent() {
+    let with_the_column = "ALTER TABLE tasks ADD user_id text; CREATE INDEX ON tasks (card_id);
+                           CALL sync_track('tasks', 'user_id')";
+    for preparation in ["", with_the_column] {
+        let (cluster, _db) = database(&[&tables(PLAIN), TRACK_LISTS, TRACK_CARDS, preparation]);
+        let mut gate = cluster.connect();
+        gate.run("BEGIN; LOCK tasks IN ROW EXCLUSIVE MODE");
+        let running = Background::start(&cluster, TRACK_TASKS);
+        assert_takes_writes_while_the_other_is_locked(&cluster, running, gate, ["tasks", "cards"]);
+    }
 }
 
 #[test]
@@ -170,6 +215,27 @@ fn parents_whose_keys_cannot_be_hashed_are_told_apart() {
     ]);
     assert_eq!(db.rows("SELECT user_id FROM cards ORDER BY id"), ["ann", "ben"]);
     assert_eq!(problems(&mut db), NOTHING);
+}
+
+#[test]
+fn the_memory_of_a_comparison_grows_with_neither_the_parents_nor_the_links() {
+    let children = ["cards", "notes", "files"];
+    let (cluster, mut db) = database(&[
+        "CREATE TABLE lists (id int PRIMARY KEY, user_id text);
+         INSERT INTO lists SELECT n, repeat('a', 900) FROM generate_series(1, 40000) n",
+        TRACK_LISTS,
+    ]);
+    for child in children {
+        db.run(&format!(
+            "CREATE TABLE {child} (id int PRIMARY KEY REFERENCES lists, user_id text); INSERT INTO {child} SELECT id, user_id FROM lists;
+             CALL sync_track('{child}', 'user_id', parent => 'id')"
+        ));
+    }
+    let mut checker = cluster.connect();
+    let pid = checker.pid();
+    let before = private_memory(pid);
+    let peak = peak_memory(pid, || assert_eq!(problems(&mut checker), NOTHING));
+    assert!(peak - before < 32 << 20, "{} MB", (peak - before) >> 20);
 }
 
 #[test]
