@@ -73,11 +73,15 @@ fn ddl_that_changes_which_rows_pass_resets() {
             "UPDATE books SET title = 'Z' WHERE id = 1; ALTER TABLE books ALTER title TYPE text COLLATE \"C\"",
             &[2],
         ),
-        ("ALTER TABLE books ALTER title TYPE text COLLATE \"en-x-icu\"", &[1, 2]),
     ] {
         db.run(ddl);
         alice.sync(&mut db);
         assert_eq!(ids(&alice), left, "{ddl}");
+    }
+    if let Some(collation) = dictionary_order(&mut db) {
+        db.run(&format!("ALTER TABLE books ALTER title TYPE text COLLATE {collation}"));
+        alice.sync(&mut db);
+        assert_eq!(ids(&alice), [1, 2]);
     }
 }
 

@@ -23,6 +23,16 @@ fn track(filter: &str) -> String {
     format!("CALL sync_track('books', 'user_id', filter => $filter${filter}$filter$)")
 }
 
+/// A collation that sorts `a` before `Z`. Some builds of Postgres have no ICU, and so may have none.
+fn dictionary_order(db: &mut Session) -> Option<String> {
+    let found =
+        db.rows("SELECT oid::regcollation FROM pg_collation WHERE collname = 'en-x-icu'").pop();
+    if found.is_none() {
+        println!("this Postgres has no ICU, so the case with its collation is left out");
+    }
+    found
+}
+
 fn ids(device: &Device) -> Vec<i64> {
     let mut ids =
         Vec::from_iter(device.mirror["books"].values().map(|row| row["id"].as_i64().unwrap()));

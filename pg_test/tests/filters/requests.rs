@@ -16,6 +16,8 @@ fn fetch(filter: &str) -> String {
 fn each_operator_agrees_with_sql_for_each_type() {
     let (_cluster, mut db, _) = books("");
     db.run("CREATE EXTENSION citext; CREATE TYPE mood AS ENUM ('sad', 'fine', 'glad'); CREATE DOMAIN small AS int CHECK (VALUE < 9)");
+    let collation = dictionary_order(&mut db).unwrap_or("\"C\"".into());
+    let collated_text = format!("text COLLATE {collation}");
     // The values of books 1 and 2, and one to compare with. Book 3 has NULL.
     for (ty, stored, given) in [
         ("bigint", ["9007199254740993", "9007199254740992"], json!(9007199254740993_i64)),
@@ -25,7 +27,7 @@ fn each_operator_agrees_with_sql_for_each_type() {
         ("boolean", ["true", "false"], json!(false)),
         ("varchar(3)", ["abc", "abd"], json!("abcd")),
         ("text", ["x'' OR true --", "y"], json!("x' OR true --")),
-        ("text COLLATE \"en-x-icu\"", ["a", "C"], json!("B")),
+        (&collated_text, ["a", "C"], json!("B")),
         ("citext", ["Ab", "b"], json!("aB")),
         ("mood", ["sad", "glad"], json!("fine")),
         (
