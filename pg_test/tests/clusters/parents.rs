@@ -45,6 +45,25 @@ fn they_survive_a_dump_and_a_restore_over_themselves() {
 }
 
 #[test]
+fn a_link_is_restored_and_followed_at_the_higher_isolation_levels() {
+    for level in ["repeatable read", "serializable"] {
+        let cluster = Cluster::start();
+        let mut db = cluster.connect();
+        create(&mut db);
+        db.run(&format!("ALTER ROLE postgres SET default_transaction_isolation = '{level}'"));
+        let mut restored = Dump::take(&cluster, Format::Plain, &[]).restore(&cluster);
+        assert_eq!(restored.one("SHOW transaction_isolation"), level);
+        restored
+            .run("INSERT INTO cards VALUES (21, 2); UPDATE decks SET user_id = 'eve' WHERE id = 2");
+        assert_eq!(
+            restored.rows("SELECT id, user_id FROM cards ORDER BY id"),
+            ["10|alice", "11|alice", "20|eve", "21|eve"]
+        );
+        assert_eq!(restored.rows("SELECT * FROM sync_check()"), NOTHING);
+    }
+}
+
+#[test]
 fn a_child_that_is_restored_without_its_parent_is_refused() {
     let cluster = Cluster::start();
     let mut db = cluster.connect();

@@ -82,18 +82,90 @@ fn a_snapshot_from_before_the_other_write_does_no_harm() {
     });
 }
 
+/// Overlaps two writes in both orders at each level. Above READ COMMITTED the second may have to be retried.
+fn collide(steps: &[&str], [one, other]: [&str; 2], undo: &str) {
+    let (cluster, mut db) = database(steps);
+    let mut ann = synced("ann", &mut db);
+    for level in LEVELS {
+        for [first, second] in [[one, other], [other, one]] {
+            println!("{level}: {first}, then {second}");
+            let state = overlap(&cluster, &mut db, level, [first, second]);
+            if state == "40001" && level != LEVELS[0] {
+                assert_all_follow(&mut db);
+                begun(&cluster, level).run(&format!("{second}; COMMIT"));
+            } else {
+                assert_eq!(state, "");
+            }
+            assert_all_follow(&mut db);
+            assert_has_its_tasks(&mut ann, &mut db);
+            db.run(undo);
+        }
+    }
+}
+
 #[test]
 fn a_null_owner_that_gets_a_value_reaches_a_child_that_is_being_written() {
-    let (cluster, mut db) = family(PLAIN);
     let owning = "UPDATE lists SET user_id = 'ann' WHERE id = 3";
+    let undo = "DELETE FROM tasks WHERE id = 1; UPDATE lists SET user_id = NULL WHERE id = 3";
     for writing in
         ["INSERT INTO tasks VALUES (1, 30)", "UPDATE tasks SET title = 'edited' WHERE id = 300"]
     {
-        for pair in [[writing, owning], [owning, writing]] {
-            assert_eq!(overlap(&cluster, &mut db, LEVELS[0], pair), "");
-            assert_all_follow(&mut db);
-            db.run("DELETE FROM tasks WHERE id = 1; UPDATE lists SET user_id = NULL WHERE id = 3");
+        collide(&[&tables(PLAIN), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS], [writing, owning], undo);
+    }
+}
+
+#[test]
+fn a_move_reaches_a_child_that_came_before_its_parent() {
+    let arriving = "INSERT INTO tasks VALUES (1, 11); INSERT INTO cards VALUES (11, 1)";
+    let undo = format!("{START_OVER}; DELETE FROM cards WHERE id = 11");
+    for keys in [DEFERRED, None] {
+        collide(
+            &[&tables(keys), TRACK_LISTS, TRACK_CARDS, TRACK_TASKS],
+            [arriving, MOVES[1]],
+            &undo,
+        );
+    }
+}
+
+#[test]
+fn a_move_reaches_a_child_from_copy_or_from_a_writer_who_may_not_read_the_parent() {
+    let role = "CREATE ROLE app; GRANT INSERT ON tasks TO app";
+    let steps = [&tables(None), role, TRACK_LISTS, TRACK_CARDS, TRACK_TASKS];
+    for arriving in [
+        "COPY tasks (id, card_id) FROM PROGRAM 'echo 1,10' (FORMAT csv)",
+        "SET LOCAL ROLE app; INSERT INTO tasks VALUES (1, 10)",
+    ] {
+        for moving in MOVES {
+            collide(&steps, [arriving, moving], START_OVER);
         }
+    }
+}
+
+#[test]
+fn a_move_reaches_a_child_that_is_arriving_in_a_partition() {
+    let partitioned = "
+        DROP TABLE tasks; CREATE TABLE tasks (id int PRIMARY KEY, card_id int) PARTITION BY RANGE (id);
+        CREATE TABLE tasks_a PARTITION OF tasks FOR VALUES FROM (0) TO (200); CREATE TABLE tasks_b PARTITION OF tasks DEFAULT;
+        INSERT INTO tasks SELECT id * 10, id FROM cards";
+    let steps = [&tables(None), partitioned, TRACK_LISTS, TRACK_CARDS, TRACK_TASKS];
+    for arriving in ARRIVALS {
+        collide(&steps, [arriving, MOVES[1]], START_OVER);
+    }
+}
+
+#[test]
+fn a_foreign_keys_delete_action_reaches_a_grandchild_that_is_arriving() {
+    let deleting = "DELETE FROM lists WHERE id = 1";
+    let undo = "
+        DELETE FROM tasks WHERE id = 1; INSERT INTO lists VALUES (1, 'ann');
+        INSERT INTO cards VALUES (10, 1) ON CONFLICT (id) DO UPDATE SET list_id = 1";
+    for action in ["CASCADE", "SET NULL"] {
+        // Tasks have no key, so that it is the link that makes the writers wait.
+        let key = format!(
+            "ALTER TABLE cards ADD FOREIGN KEY (list_id) REFERENCES lists ON DELETE {action}"
+        );
+        let steps = [&tables(None), &key, TRACK_LISTS, TRACK_CARDS, TRACK_TASKS];
+        collide(&steps, [ARRIVALS[0], deleting], undo);
     }
 }
 
