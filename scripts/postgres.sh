@@ -93,3 +93,17 @@ add_debian_extension() {
     [[ $1 == */usr/lib/postgresql/* ]] || return 1
     unpack_package "postgresql-$(major_of "$1/pg_config")-$3" "${1%/usr/lib/postgresql/*}"
 }
+
+# The same for PostGIS, whose libraries are installed into the system: add_postgis BINDIR
+add_postgis() {
+    [[ $1 == */usr/lib/postgresql/* ]] || return 1
+    local package libraries
+    package=postgresql-$(major_of "$1/pg_config")-postgis-3
+    mapfile -t libraries < <(apt-cache depends "$package" | awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+    need_packages "${libraries[@]}"
+    add_debian_extension "$1" postgis postgis-3-scripts
+    add_debian_extension "$1" postgis postgis-3
+    local extensions
+    extensions=$("$1/pg_config" --sharedir)/extension
+    ln -sf postgis-3.control "$extensions/postgis.control"
+}

@@ -46,9 +46,22 @@ CREATE TABLE syncfeed.identity (
     PRIMARY KEY (schema_name, function_name)
 );
 
--- Only the configuration is dumped. The rest means nothing in another cluster.
+-- The last push of each device that numbers its pushes. src/history/devices.rs explains it.
+CREATE TABLE syncfeed.devices (
+    feed text COLLATE "C",
+    user_id text COLLATE "C",
+    device text COLLATE "C",
+    sequence bigint NOT NULL,     -- -1 during its first push
+    fingerprint bigint NOT NULL,  -- of the changes
+    pushed_at timestamptz NOT NULL,
+    answers text,                 -- those other than "applied" with the pushed key, as JSON
+    PRIMARY KEY (feed, user_id, device)
+) WITH (fillfactor = 80);
+
+-- Only these are dumped. The rest means nothing in another cluster.
 SELECT pg_extension_config_dump('syncfeed.tracked', '');
 SELECT pg_extension_config_dump('syncfeed.identity', '');
+SELECT pg_extension_config_dump('syncfeed.devices', '');
 
 CREATE TABLE syncfeed.instance (
     id bigint PRIMARY KEY DEFAULT hashtextextended(gen_random_uuid()::text, 0),

@@ -57,7 +57,7 @@ DO $$
 DECLARE
     private text;
 BEGIN
-    FOREACH private IN ARRAY '{tracked,identity,instance,history,progress,former_names,runs}'::text[] LOOP
+    FOREACH private IN ARRAY '{tracked,identity,instance,history,progress,former_names,runs,devices}'::text[] LOOP
         EXECUTE format('CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.%1$I
                             FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
                         ALTER TABLE syncfeed.%1$I ENABLE REPLICA TRIGGER skip_replicated', private);

@@ -14,7 +14,7 @@ $$;
 CREATE FUNCTION syncfeed.is_in_rule(tbl regclass, column_name text) RETURNS boolean
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     SELECT EXISTS (SELECT FROM jsonb_array_elements(syncfeed.section(tbl, 'rules')) AS rule
-                   WHERE rule ->> 'clock' = column_name OR rule -> 'columns' ? column_name)
+                   WHERE column_name IN (rule ->> 'clock', rule ->> 'or_clock') OR rule -> 'columns' ? column_name)
 $$;
 
 -- The name of a column that we write: one that is there and of a fitting type, or else a new one.

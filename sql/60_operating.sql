@@ -59,9 +59,10 @@ BEGIN
         next_block := syncfeed.prune_batch(next_block, cutoff);
         CALL syncfeed.commit_if_online();
     END LOOP;
+    PERFORM syncfeed.prune_devices(cutoff);
     CALL syncfeed.end_work('syncfeed.history');
 END $$;
-COMMENT ON PROCEDURE @extschema@.sync_prune IS 'removes old tombstones, in batches';
+COMMENT ON PROCEDURE @extschema@.sync_prune IS 'removes old tombstones, in batches, and old records of pushes';
 
 CREATE PROCEDURE @extschema@.sync_forget_user(user_id text, feed text = 'default') LANGUAGE plpgsql AS $$
 BEGIN

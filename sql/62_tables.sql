@@ -67,8 +67,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = po
         UNION ALL
         SELECT 12 + place, 'sync_merge_rule', syncfeed.named_arguments(
             rule || jsonb_build_object('max_skew', justify_hours((rule ->> 'max_skew_microseconds')::bigint * interval '1 microsecond')),
-            '{clock,columns,ties,max_skew}', '{"ties": "incoming", "max_skew": "00:01:00"}')
-        FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place))
+            '{clock,columns,ties,max_skew,or_clock,unit}', '{"ties": "incoming", "max_skew": "00:01:00"}')
+        FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place)
+        UNION ALL
+        SELECT 13 + jsonb_array_length(config -> 'rules'), 'sync_allow_push', syncfeed.named_arguments(
+            (config -> 'push') || jsonb_build_object('groups', syncfeed.groups_argument(nullif(config #> '{push,groups}', 'null'))),
+            '{ops,columns,author,groups}'))
     SELECT string_agg(format('CALL %s%s(%L%s);', nullif(extnamespace::regnamespace::text, 'public') || '.', name, tbl, arguments), E'\n' ORDER BY place)
     FROM calls, pg_extension WHERE extname = 'pg_syncfeed' AND arguments IS NOT NULL
 $$;
@@ -108,7 +112,8 @@ SELECT syncfeed.label(relid) AS table_name,
                          || syncfeed.parent_arguments(config, column_name) ORDER BY place)
         FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares,
        config #>> '{tracking,filter,text}' AS filter,
-       link.parent, link.parent_table, link.parent_owner
+       link.parent, link.parent_table, link.parent_owner,
+       (config -> 'push') || jsonb_build_object('groups', syncfeed.stored_label(nullif(config #> '{push,groups}', 'null'))) AS push
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()

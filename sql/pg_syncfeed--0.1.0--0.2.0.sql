@@ -46,15 +46,33 @@ CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.run
     FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
 ALTER TABLE syncfeed.runs ENABLE REPLICA TRIGGER skip_replicated;
 
+-- The last push of each device that numbers its pushes. src/history/devices.rs explains it.
+CREATE TABLE syncfeed.devices (
+    feed text COLLATE "C",
+    user_id text COLLATE "C",
+    device text COLLATE "C",
+    sequence bigint NOT NULL,     -- -1 during its first push
+    fingerprint bigint NOT NULL,  -- of the changes
+    pushed_at timestamptz NOT NULL,
+    answers text,                 -- those other than "applied" with the pushed key, as JSON
+    PRIMARY KEY (feed, user_id, device)
+) WITH (fillfactor = 80);
+SELECT pg_extension_config_dump('syncfeed.devices', '');
+CREATE TRIGGER skip_replicated BEFORE INSERT OR UPDATE OR DELETE ON syncfeed.devices
+    FOR EACH ROW EXECUTE FUNCTION syncfeed.skip_replicated();
+ALTER TABLE syncfeed.devices ENABLE REPLICA TRIGGER skip_replicated;
+
 -- These gain arguments, so they are made anew. The old ones stay until their privileges are copied.
 ALTER PROCEDURE @extschema@.sync_track(regclass, name, boolean, text, name[], name[], name[], name, boolean, name[], boolean, boolean)
     RENAME TO old_sync_track;
 ALTER PROCEDURE @extschema@.sync_track_unread(regclass, regclass, name, name, name, boolean) RENAME TO old_sync_track_unread;
+ALTER PROCEDURE @extschema@.sync_merge_rule(regclass, name, name[], text, interval) RENAME TO old_sync_merge_rule;
 
 DROP FUNCTION syncfeed.require_owner_column;
 DROP FUNCTION syncfeed.tracking_options;
 DROP FUNCTION syncfeed.sync_index_columns;
 DROP FUNCTION syncfeed.unread_options;
+DROP FUNCTION syncfeed.merge_rule;
 DROP FUNCTION syncfeed.backfill_batch;
 DROP PROCEDURE syncfeed.backfill_all;
 DROP PROCEDURE syncfeed.lock;
@@ -1534,24 +1552,30 @@ BEGIN
 END $$;
 COMMENT ON PROCEDURE @extschema@.sync_track_time IS 'keeps a server-stamped timestamp column for clients that filter on one';
 
-CREATE OR REPLACE FUNCTION syncfeed.merge_rule(tbl regclass, clock name, columns name[], ties text, max_skew interval) RETURNS jsonb
+CREATE FUNCTION syncfeed.merge_rule(
+    tbl regclass, clock name, columns name[], ties text, max_skew interval, or_clock name, unit text) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     config jsonb := syncfeed.require_tracked(tbl);
     clock_name text := syncfeed.require_column(tbl, clock);
+    or_clock_name text := syncfeed.require_column(tbl, or_clock);
+    clocks text[] := array_remove(ARRAY[clock_name, or_clock_name], NULL);
     column_names text[] := syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns));
-    governed text[] := column_names || clock_name;
+    governed text[] := column_names || clocks;
     others jsonb := syncfeed.rules_without(tbl, clock_name);
     taken text;
 BEGIN
     PERFORM syncfeed.require_arguments(jsonb_build_object('clock', clock, 'ties', ties, 'max_skew', max_skew));
-    PERFORM syncfeed.require_ordered(tbl, clock_name), syncfeed.refuse_generated(tbl, governed, true);
+    PERFORM syncfeed.require_ordered(tbl, name) FROM unnest(clocks) AS name;
+    PERFORM syncfeed.refuse_generated(tbl, governed, true);
     ties := lower(trim(ties));
     IF ties NOT IN ('incoming', 'stored', 'row') OR ties = 'row' AND columns IS NULL THEN
         PERFORM syncfeed.refuse(format('ties cannot be "%s" here', ties),
                                 'Pass ''incoming'' or ''stored'', or for a rule that names its columns also ''row''.');
     ELSIF max_skew NOT BETWEEN interval '0' AND interval '10000 years' THEN
         PERFORM syncfeed.refuse('max_skew is out of range', 'Pass an interval from 0 to 10000 years.');
+    ELSIF or_clock_name = clock_name THEN
+        PERFORM syncfeed.refuse(format('column "%s" cannot be both clocks of a rule', clock_name), 'Name another column as or_clock, or none.');
     ELSIF columns IS NULL AND others @> '[{"columns": null}]' THEN
         PERFORM syncfeed.refuse(format('table "%s" already has a rule for the row', syncfeed.label(tbl)),
                                 'Name this rule''s columns, or run CALL sync_drop_merge_rule() on the other.');
@@ -1560,13 +1584,14 @@ BEGIN
     SELECT min(name) INTO taken FROM unnest(governed) AS name
     WHERE config #> '{tracking,key}' ? name
        OR name IN (syncfeed.first_owner(config -> 'tracking'), config #>> '{reads,watermark}', config #>> '{time,stamp}', 'sync_version')
-       OR EXISTS (SELECT FROM jsonb_array_elements(others) AS rule WHERE rule ->> 'clock' = name OR rule -> 'columns' ? name);
+       OR EXISTS (SELECT FROM jsonb_array_elements(others) AS rule WHERE name IN (rule ->> 'clock', rule ->> 'or_clock') OR rule -> 'columns' ? name);
     IF taken IS NOT NULL THEN
         PERFORM syncfeed.refuse(format('column "%s" of table "%s" cannot be in this rule', taken, syncfeed.label(tbl)),
                                 'A column has at most one rule, and the key, the owner, the watermark and the stamps have none.');
     END IF;
     RETURN jsonb_build_object('clock', clock_name, 'columns', column_names, 'ties', ties,
-                              'max_skew_microseconds', (extract(epoch FROM max_skew) * 1000000)::bigint);
+                              'max_skew_microseconds', (extract(epoch FROM max_skew) * 1000000)::bigint)
+           || jsonb_strip_nulls(jsonb_build_object('or_clock', or_clock_name, 'unit', syncfeed.require_unit(tbl, clocks, unit)));
 END $$;
 
 CREATE FUNCTION syncfeed.sharing_options(tbl regclass, typed name, groups text, overloads oid[], link jsonb) RETURNS jsonb
@@ -1676,6 +1701,179 @@ $$;
 COMMENT ON PROCEDURE @extschema@.sync_forget_user(text, text) IS 'removes what the extension keeps about a user';
 COMMENT ON PROCEDURE @extschema@.sync_forget_user(uuid, text) IS 'removes what the extension keeps about a user';
 COMMENT ON PROCEDURE @extschema@.sync_forget_user(bigint, text) IS 'removes what the extension keeps about a user';
+
+CREATE OR REPLACE FUNCTION syncfeed.is_in_rule(tbl regclass, column_name text) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT EXISTS (SELECT FROM jsonb_array_elements(syncfeed.section(tbl, 'rules')) AS rule
+                   WHERE column_name IN (rule ->> 'clock', rule ->> 'or_clock') OR rule -> 'columns' ? column_name)
+$$;
+
+CREATE FUNCTION syncfeed.holds_time(tbl regclass, column_name text) RETURNS boolean
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.column_type(tbl, column_name) = ANY ('{date,timestamp,timestamptz}'::regtype[])
+$$;
+
+CREATE FUNCTION syncfeed.require_unit(tbl regclass, clocks text[], typed text) RETURNS text
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    unit text := lower(trim(typed));
+    counters text[] := ARRAY(SELECT clock FROM unnest(clocks) AS clock WHERE NOT syncfeed.holds_time(tbl, clock));
+    wide_enough regtype[] := CASE unit WHEN 's' THEN '{int4,int8,numeric,float8}' ELSE '{int8,numeric,float8}' END;
+BEGIN
+    IF unit NOT IN ('s', 'ms', 'us') THEN
+        PERFORM syncfeed.refuse(format('unit cannot be "%s"', left(typed, 200)), 'Pass ''s'', ''ms'' or ''us''.');
+    ELSIF counters = '{}' THEN
+        PERFORM syncfeed.refuse(format('clock "%s" holds a time, and so has no unit', clocks[1]),
+                                'Pass a unit only for a clock that is a number, and counts from 1970.');
+    END IF;
+    PERFORM syncfeed.require_columns(tbl, counters::name[], wide_enough);
+    RETURN unit;
+END $$;
+
+CREATE FUNCTION syncfeed.report_idle_skew(tbl regclass, rule jsonb) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    counter text := min(clock) FROM unnest(ARRAY[rule ->> 'clock', rule ->> 'or_clock']) AS clock WHERE NOT syncfeed.holds_time(tbl, clock);
+    problem text := format('max_skew has no effect on clock "%s", which is of type %s', counter, syncfeed.column_type(tbl, counter));
+    cure text := 'A device that is far ahead can lock the others out. If the clock counts from 1970, pass unit => ''s'', ''ms'' or ''us''.';
+BEGIN
+    IF counter IS NULL OR rule ? 'unit' THEN
+        RETURN;
+    ELSIF rule -> 'max_skew_microseconds' = '60000000' THEN
+        RAISE NOTICE USING MESSAGE = problem, HINT = cure;
+    ELSE
+        RAISE WARNING USING MESSAGE = problem, HINT = cure;
+    END IF;
+END $$;
+
+CREATE PROCEDURE @extschema@.sync_merge_rule(
+    tbl regclass, clock name, columns name[] = NULL, ties text = 'incoming', max_skew interval = '1 minute',
+    or_clock name = NULL, unit text = NULL)
+LANGUAGE plpgsql AS $$
+DECLARE
+    rule pg_catalog.jsonb;
+BEGIN
+    CALL syncfeed.begin_work(tbl);
+    rule := syncfeed.merge_rule(tbl, clock, columns, ties, max_skew, or_clock, unit);
+    PERFORM syncfeed.report_idle_skew(tbl, rule);
+    IF NOT syncfeed.has_rule(tbl, rule) THEN
+        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE');
+        PERFORM syncfeed.put_rule(tbl, syncfeed.merge_rule(tbl, clock, columns, ties, max_skew, or_clock, unit));
+    END IF;
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_merge_rule IS 'lets the newer write win, for a row or for a group of its columns';
+
+CREATE FUNCTION syncfeed.require_ops(typed text[]) RETURNS text[]
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    known text[] := '{insert,update,delete}';
+    given text[] := ARRAY(SELECT coalesce(lower(trim(op)), 'NULL') FROM unnest(typed) AS op);
+BEGIN
+    PERFORM syncfeed.refuse(format('"%s" cannot be one of ops', left(op, 200)),
+                            'List any of insert, update and delete. An upsert is an insert or an update, whichever it comes to.')
+    FROM unnest(given) AS op WHERE op <> ALL (known);
+    RETURN ARRAY(SELECT op FROM unnest(known) AS op WHERE op = ANY (given));
+END $$;
+
+CREATE FUNCTION syncfeed.require_author(tbl regclass, typed name, user_kind text) RETURNS text
+LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    config jsonb := syncfeed.config(tbl);
+    author text := syncfeed.require_column(tbl, typed);
+BEGIN
+    PERFORM syncfeed.refuse_generated(tbl, ARRAY[author], true);
+    IF syncfeed.id_kind(tbl, author) IS DISTINCT FROM user_kind THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('column "%s" of table "%s" is of type %s, and cannot be the author', author, syncfeed.label(tbl), syncfeed.column_type(tbl, author)),
+            HINT = format('Name a column that holds this feed''s user ids, which are of the kind %s.', user_kind);
+    ELSIF author = 'sync_version' OR syncfeed.link_of(config, author) IS NOT NULL THEN
+        PERFORM syncfeed.refuse(format('column "%s" of table "%s" is written by pg_syncfeed, and cannot be the author', author, syncfeed.label(tbl)),
+                                'Name an ordinary column.');
+    END IF;
+    RETURN author;
+END $$;
+
+CREATE FUNCTION syncfeed.push_rule(tbl regclass, ops text[], columns name[], author name, groups text, overloads oid[]) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tracking jsonb := syncfeed.require_tracked(tbl) -> 'tracking';
+    user_kind text := syncfeed.user_kind(tbl, syncfeed.owners(tracking) -> 0);
+    grouped text := column_name FROM syncfeed.owner_columns(tracking) AS owners WHERE owners.groups IS NOT NULL ORDER BY place LIMIT 1;
+    fn jsonb;
+BEGIN
+    PERFORM syncfeed.require_arguments(jsonb_build_object('ops', ops));
+    IF syncfeed.first_owner(tracking) IS NULL THEN
+        PERFORM syncfeed.refuse(format('table "%s" goes to everyone, and takes no pushes', syncfeed.label(tbl)),
+                                'Write it with SQL on the server, or track it with an owner.');
+    ELSIF groups IS NOT NULL AND grouped IS NULL THEN
+        PERFORM syncfeed.refuse(format('table "%s" has no owner column with groups', syncfeed.label(tbl)), 'Leave groups out.');
+    ELSIF groups IS NOT NULL THEN
+        fn := syncfeed.require_groups(tbl, grouped, groups, overloads, user_kind);
+    END IF;
+    IF syncfeed.user_kind(tbl, jsonb_build_object('groups', fn)) <> user_kind THEN
+        RAISE datatype_mismatch USING
+            MESSAGE = format('function %s takes another kind of user id than table "%s" has', groups, syncfeed.label(tbl)),
+            HINT = format('Name a function whose argument is of the kind %s.', user_kind);
+    END IF;
+    RETURN jsonb_build_object(
+        'ops', syncfeed.require_ops(ops), 'columns', syncfeed.in_column_order(tbl, syncfeed.require_columns(tbl, columns)),
+        'author', syncfeed.require_author(tbl, author, user_kind), 'groups', fn);
+END $$;
+
+CREATE FUNCTION syncfeed.has_push_rule(tbl regclass, wanted jsonb) RETURNS boolean
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    SELECT syncfeed.section(tbl, 'push') IS NOT DISTINCT FROM wanted
+$$;
+
+CREATE PROCEDURE @extschema@.sync_allow_push(
+    tbl regclass, ops text[] = '{insert,update,delete}', columns name[] = NULL, author name = NULL, groups text = NULL)
+LANGUAGE plpgsql AS $$
+DECLARE
+    overloads pg_catalog.oid[] := syncfeed.functions_called(groups);
+BEGIN
+    CALL syncfeed.begin_work(tbl);
+    IF NOT syncfeed.has_push_rule(tbl, syncfeed.push_rule(tbl, ops, columns, author, groups, overloads)) THEN
+        CALL syncfeed.lock(tbl, 'SHARE ROW EXCLUSIVE');
+        PERFORM syncfeed.save(tbl, pg_catalog.jsonb_build_object('push', syncfeed.push_rule(tbl, ops, columns, author, groups, overloads)));
+    END IF;
+    CALL syncfeed.end_work(tbl);
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_allow_push IS 'says what devices may write to a table with sync_push';
+
+CREATE FUNCTION syncfeed.add_device(of_feed text, of_user text, name text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    INSERT INTO syncfeed.devices VALUES (of_feed, of_user, name, -1, 0, now()) ON CONFLICT DO NOTHING;
+    IF FOUND AND (SELECT count(*) > 1000 FROM syncfeed.devices WHERE feed = of_feed AND user_id = of_user) THEN
+        RAISE program_limit_exceeded USING
+            MESSAGE = 'the user already has 1000 devices on record in this feed',
+            HINT = 'Keep one name for each device. CALL sync_prune() removes the records of those that no longer push.';
+    END IF;
+END $$;
+
+CREATE FUNCTION syncfeed.prune_devices(cutoff timestamptz) RETURNS void
+LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
+    DELETE FROM syncfeed.devices
+    WHERE (feed, user_id, device) IN (SELECT feed, user_id, device FROM syncfeed.devices WHERE pushed_at < cutoff FOR UPDATE SKIP LOCKED)
+$$;
+
+CREATE OR REPLACE PROCEDURE @extschema@.sync_prune(older_than interval = '30 days') LANGUAGE plpgsql AS $$
+DECLARE
+    cutoff pg_catalog.timestamptz := syncfeed.prune_cutoff(older_than);
+    next_block bigint := 0;
+BEGIN
+    CALL syncfeed.begin_work('syncfeed.history');
+    WHILE next_block IS NOT NULL LOOP
+        -- Two batches at once could each move the same mark. Writers and readers do not wait for this mode.
+        LOCK TABLE syncfeed.history IN SHARE UPDATE EXCLUSIVE MODE;
+        next_block := syncfeed.prune_batch(next_block, cutoff);
+        CALL syncfeed.commit_if_online();
+    END LOOP;
+    PERFORM syncfeed.prune_devices(cutoff);
+    CALL syncfeed.end_work('syncfeed.history');
+END $$;
+COMMENT ON PROCEDURE @extschema@.sync_prune IS 'removes old tombstones, in batches, and old records of pushes';
 
 CREATE FUNCTION syncfeed.history_emptied() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
@@ -1798,8 +1996,12 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET intervalstyle = po
         UNION ALL
         SELECT 12 + place, 'sync_merge_rule', syncfeed.named_arguments(
             rule || jsonb_build_object('max_skew', justify_hours((rule ->> 'max_skew_microseconds')::bigint * interval '1 microsecond')),
-            '{clock,columns,ties,max_skew}', '{"ties": "incoming", "max_skew": "00:01:00"}')
-        FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place))
+            '{clock,columns,ties,max_skew,or_clock,unit}', '{"ties": "incoming", "max_skew": "00:01:00"}')
+        FROM jsonb_array_elements(config -> 'rules') WITH ORDINALITY AS rules (rule, place)
+        UNION ALL
+        SELECT 13 + jsonb_array_length(config -> 'rules'), 'sync_allow_push', syncfeed.named_arguments(
+            (config -> 'push') || jsonb_build_object('groups', syncfeed.groups_argument(nullif(config #> '{push,groups}', 'null'))),
+            '{ops,columns,author,groups}'))
     SELECT string_agg(format('CALL %s%s(%L%s);', nullif(extnamespace::regnamespace::text, 'public') || '.', name, tbl, arguments), E'\n' ORDER BY place)
     FROM calls, pg_extension WHERE extname = 'pg_syncfeed' AND arguments IS NOT NULL
 $$;
@@ -1926,7 +2128,8 @@ SELECT syncfeed.label(relid) AS table_name,
                          || syncfeed.parent_arguments(config, column_name) ORDER BY place)
         FROM syncfeed.owner_columns(config -> 'tracking') WHERE place > 0) AS shares,
        config #>> '{tracking,filter,text}' AS filter,
-       link.parent, link.parent_table, link.parent_owner
+       link.parent, link.parent_table, link.parent_owner,
+       (config -> 'push') || jsonb_build_object('groups', syncfeed.stored_label(nullif(config #> '{push,groups}', 'null'))) AS push
 FROM syncfeed.tracked
 CROSS JOIN LATERAL (
     SELECT relid = ANY (ARRAY(SELECT objid FROM pg_locks JOIN pg_database ON pg_database.oid = database AND datname = current_database()
@@ -1962,7 +2165,9 @@ GRANT EXECUTE ON ROUTINE syncfeed.record_run, syncfeed.is_refused, syncfeed.link
     syncfeed.try_new_filter, syncfeed.owner_of_messages, syncfeed.unread_options, syncfeed.require_fillable,
     syncfeed.sharing_options, syncfeed.refuse_first_owner, syncfeed.unsharing_options, syncfeed.history_emptied,
     syncfeed.ungranted_columns, syncfeed.named_arguments, syncfeed.groups_argument, syncfeed.stored_label,
-    syncfeed.parent_arguments, syncfeed.definition, syncfeed.is_broken, syncfeed.lock TO PUBLIC;
+    syncfeed.parent_arguments, syncfeed.definition, syncfeed.is_broken, syncfeed.lock, syncfeed.holds_time, syncfeed.require_unit,
+    syncfeed.merge_rule, syncfeed.report_idle_skew, syncfeed.require_ops, syncfeed.require_author, syncfeed.push_rule,
+    syncfeed.has_push_rule, syncfeed.add_device, syncfeed.prune_devices TO PUBLIC;
 
 -- They may also have granted the new tables. A routine that was made anew keeps its privileges, and a
 -- new one gets those of sync_pull for the same kind of user id.
@@ -1978,7 +2183,8 @@ BEGIN
             SELECT new.oid, model.oid FROM ours AS new JOIN ours AS model ON model.proname = 'old_' || new.proname
             UNION ALL
             SELECT new.oid, model.oid FROM ours AS new, ours AS model
-            WHERE new.proname IN ('sync_fetch', 'sync_groups', 'sync_share', 'sync_unshare', 'sync_forget_user') AND model.proname = 'sync_pull'
+            WHERE new.proname IN ('sync_fetch', 'sync_groups', 'sync_share', 'sync_unshare', 'sync_allow_push', 'sync_forget_user')
+              AND model.proname = 'sync_pull'
               AND model.proargtypes[0] = coalesce(nullif(new.proargtypes[0], 'regclass'::regtype), 'text'::regtype)),
         grants AS (
             SELECT oid, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC') AS grantee, is_grantable
@@ -1988,7 +2194,8 @@ BEGIN
         SELECT change FROM (
             SELECT 1, format('REVOKE ALL ON %s FROM %s', oid::regclass, coalesce(nullif(grantee, 0)::regrole::text, 'PUBLIC'))
             FROM pg_class, aclexplode(relacl)
-            WHERE oid = ANY ('{syncfeed.former_names,syncfeed.runs,syncfeed.runs_since_recovery}'::regclass[]) AND grantee <> relowner
+            WHERE oid = ANY ('{syncfeed.former_names,syncfeed.runs,syncfeed.runs_since_recovery,syncfeed.devices}'::regclass[])
+              AND grantee <> relowner
             UNION ALL
             SELECT 2, format('REVOKE ALL ON ROUTINE %s FROM %s', new::regprocedure, grantee) FROM (TABLE given EXCEPT TABLE wanted) AS surplus
             UNION ALL
@@ -2001,13 +2208,13 @@ BEGIN
     -- The library reads the private tables as their owner, who need not be the role that runs this.
     FOR statement IN
         SELECT format('ALTER TABLE syncfeed.%I OWNER TO %s', name, relowner::regrole)
-        FROM pg_class, unnest('{former_names,runs,runs_since_recovery}'::text[]) AS name WHERE oid = 'syncfeed.tracked'::regclass
+        FROM pg_class, unnest('{former_names,runs,runs_since_recovery,devices}'::text[]) AS name WHERE oid = 'syncfeed.tracked'::regclass
     LOOP
         EXECUTE statement;
     END LOOP;
 END $$;
 
-DROP PROCEDURE @extschema@.old_sync_track, @extschema@.old_sync_track_unread;
+DROP PROCEDURE @extschema@.old_sync_track, @extschema@.old_sync_track_unread, @extschema@.old_sync_merge_rule;
 
 CREATE EVENT TRIGGER syncfeed_subscriptions ON ddl_command_end WHEN TAG IN ('CREATE SUBSCRIPTION', 'ALTER SUBSCRIPTION')
     EXECUTE FUNCTION syncfeed.subscription_changed();

@@ -3,6 +3,7 @@
 use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
 
 pub static MAX_PAGE_BYTES: GucSetting<i32> = GucSetting::<i32>::new(8 << 20);
+pub static MAX_PUSH_BYTES: GucSetting<i32> = GucSetting::<i32>::new(256 << 20);
 pub static RECORD_DELETES: GucSetting<bool> = GucSetting::<bool>::new(true);
 pub static RESET_ON_DDL: GucSetting<bool> = GucSetting::<bool>::new(true);
 
@@ -14,6 +15,16 @@ pub fn register() {
         &MAX_PAGE_BYTES,
         1,
         512 << 20,
+        GucContext::Userset,
+        GucFlags::UNIT_BYTE,
+    );
+    GucRegistry::define_int_guc(
+        c"syncfeed.max_push_bytes",
+        c"Refuses a push whose answers are larger than this.",
+        c"It counts the JSON of their rows.",
+        &MAX_PUSH_BYTES,
+        1,
+        i32::MAX,
         GucContext::Userset,
         GucFlags::UNIT_BYTE,
     );

@@ -7,7 +7,7 @@ use syncfeed_tests::repository;
 
 /// From the bottom up. A module may use those of earlier lines.
 const LAYERS: &[&[&str]] = &[
-    &["error.rs", "settings.rs"],
+    &["error", "settings.rs"],
     &["json", "model"],
     &["notify.rs"],
     &["history"],

@@ -106,6 +106,7 @@ fn check_table(report: &mut Report, table: &Table) {
         report.error(&fault.problem, &fault.hint);
     }
     table.entry.config.links.iter().for_each(|link| check_link(report, &table.entry, link));
+    check_pushes(report, table);
     check_time(report, table);
     check_reads(report, registry, &table.entry.config);
 }
@@ -156,6 +157,25 @@ fn check_link(report: &mut Report, child: &Entry, link: &Link) {
             "column \"{owner}\" differs from its parent \"{parent}\" in {strays} of its rows"
         );
         report.error(&problem, again);
+    }
+}
+
+fn check_pushes(report: &mut Report, table: &Table) {
+    if let Err(fault) = &table.push_function {
+        report.error(&fault.problem, &fault.hint);
+    }
+    let Entry { config, roles, .. } = &*table.entry;
+    let Some(settable) = config.push.as_ref().and_then(|push| push.columns.as_ref()) else {
+        return;
+    };
+    for rule in config.rules.iter().filter(|rule| !rule.clocks().any(|it| settable.contains(it))) {
+        if let Some(column) = settable.iter().find(|column| roles.governs(rule, column)) {
+            let problem = format!(
+                "devices may set column \"{column}\" but not its clock \"{}\", so their edits lose",
+                rule.clock
+            );
+            report.warning(&problem, "Add the clock to the columns of CALL sync_allow_push().");
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use pg::{Call, Lock, Relation, Reply, session};
 
 use crate::caller::{User, rights};
 use crate::error;
-use crate::history::resets;
+use crate::history::{devices, resets};
 use crate::model::{Layout, Registry};
 
 pub fn forget_user(call: &Call) -> Reply<'_> {
@@ -17,6 +17,7 @@ pub fn forget_user(call: &Call) -> Reply<'_> {
     if entries.is_empty() {
         error::empty_feed(&error::clip(&feed));
     }
+    devices::forget_user(call.memory(), &feed, &user.spelling_in(&feed));
     let mut spellings = vec![user.text.clone()];
     for entry in entries {
         session::check_interrupts();

@@ -54,9 +54,7 @@ pub fn has_stamp_trigger(table: &Entry) -> bool {
 fn rename(old: &GroupsName, new: &GroupsName, tables: &[Rc<Entry>]) {
     for table in tables {
         store::edit(table.oid, |config| {
-            let names =
-                config.tracking.audience.owners_mut().iter_mut().flat_map(|it| &mut it.groups);
-            names.filter(|name| *name == old).for_each(|name| *name = new.clone());
+            config.functions_mut().filter(|name| *name == old).for_each(|name| *name = new.clone());
         });
     }
 }

@@ -1,5 +1,6 @@
 //! Who asks: the user, the rights, and the scope of owners that reach her.
 
+mod feed_user;
 mod groups;
 mod membership;
 pub mod privacy;

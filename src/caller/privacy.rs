@@ -1,18 +1,18 @@
-//! Keeps unpublished columns out of errors. For a broken constraint, Postgres puts the row or the
+//! Keeps what a device may not read out of errors. For a broken constraint, Postgres puts the row or the
 //! clashing values in the DETAIL, and that may be a row of any table that the write cascaded to.
 
 use std::cell::RefCell;
 
-use pg::{Failure, Oid, catch, deferred};
+use pg::{Failure, Oid, SqlState, catch, deferred};
 
 use crate::model::Table;
 
 thread_local! {
-    /// During a device's write: the partitions that it has reached, and that have unpublished columns.
+    /// During a device's write: the partitions that it has reached, and that have secrets.
     static REACHED: RefCell<Option<Vec<Oid>>> = const { RefCell::new(None) };
 }
 
-/// For the triggers of a table that has unpublished columns.
+/// For the triggers of a table that has secrets.
 pub fn note_write(leaf: Oid) {
     REACHED.with_borrow_mut(|reached| {
         if let Some(reached) = reached.as_mut().filter(|reached| !reached.contains(&leaf)) {
@@ -27,13 +27,20 @@ pub fn writing_to<T>(tables: &[&Table], work: impl FnOnce() -> T) -> T {
     let outcome = catch(work);
     let reached = REACHED.replace(outer).unwrap_or_default();
     let result = outcome.unwrap_or_else(|mut failure| {
-        let has_secrets = tables.iter().any(|table| table.layout.has_unpublished_columns());
-        if failure.is_in_class(&["23"]) && (has_secrets || is_about_another(&failure, tables)) {
+        let has_secrets = tables.iter().any(|table| table.layout.has_secrets());
+        // An exclusion constraint shows the row that is in the way, which may be anybody's.
+        let may_tell = has_secrets
+            || is_about_another(&failure, tables)
+            || failure.is(SqlState::ERRCODE_EXCLUSION_VIOLATION);
+        if failure.is_in_class(&["23"]) && may_tell {
             failure.detail = None;
         }
         failure.raise()
     });
-    if reached.into_iter().any(deferred::is_pending_on) {
+    let leaves = tables.iter().flat_map(|table| &table.leaves);
+    let excluding =
+        leaves.filter(|leaf| leaf.indexes.iter().any(|it| it.excludes && it.deferrable));
+    if reached.into_iter().chain(excluding.map(|leaf| leaf.oid)).any(deferred::is_pending_on) {
         deferred::withhold_details();
     }
     result

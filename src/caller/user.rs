@@ -58,6 +58,11 @@ impl<'a> User<'a> {
         Self { text: literal::print(id), memory, converted, identity }
     }
 
+    /// The same user, for values that need not last as long as the call.
+    pub fn within<'m>(&self, memory: Memory<'m>) -> User<'m> {
+        User::new(memory, Value::text(memory, &self.text))
+    }
+
     /// The one in a call's first argument.
     pub fn of(call: &'a pg::Call) -> Self {
         Self::new(call.memory(), call.required(0, "user_id"))
@@ -73,7 +78,7 @@ impl<'a> User<'a> {
         self.compared_as(column.ty, column.collation)
     }
 
-    fn compared_as(&self, ty: Type, collation: Oid) -> Option<Owner<'a>> {
+    pub(super) fn compared_as(&self, ty: Type, collation: Oid) -> Option<Owner<'a>> {
         let ty = ty.without_domain();
         let is_alike = |last: &Owner| last.value.ty() == ty && last.collation == collation;
         self.converted.get().filter(is_alike).or_else(|| {
@@ -130,6 +135,12 @@ impl<'a> User<'a> {
             Some(Some(function)) => (function.sql.argument, function.sql.argument.collation()),
             _ => (first.ty, first.collation),
         };
+        self.require_identity(table.name(), ty, collation);
+        true
+    }
+
+    /// Raises unless the caller is this user. `table` is the one whose policies ask for that.
+    pub(super) fn require_identity(&self, table: &str, ty: Type, collation: Oid) {
         let is_this_user = |id: &str| {
             let as_value = || convert(self.memory, id, ty, "the identity function's result");
             id == self.text || self.compared_as(ty, collation).is_some_and(|own| own.is(as_value()))
@@ -138,14 +149,13 @@ impl<'a> User<'a> {
         if !self.caller_id(table).is_some_and(|id| !id.is_empty() && is_this_user(id)) {
             error::not_current_user();
         }
-        true
     }
 
-    /// What the identity function returns. `table` is the one that needs it.
-    fn caller_id(&self, table: &Table) -> Option<&str> {
+    /// What the identity function returns.
+    fn caller_id(&self, table: &str) -> Option<&str> {
         let ask = || {
             let name = Registry::current().identity.clone();
-            let name = name.unwrap_or_else(|| error::no_identity(table.name()));
+            let name = name.unwrap_or_else(|| error::no_identity(table));
             let id = find_function(&name, false, "sync_set_identity()").call(self.memory, "");
             id.map(literal::to_string)
         };

@@ -28,7 +28,9 @@ pub fn stamp(call: &Call) -> Reply<'_> {
     note_for_privacy(target, &trigger);
     let (old, mut draft) = (trigger.old_row(), Draft::new(new));
 
-    target.rules.apply(&target.layout, old, &mut draft);
+    if !target.rules.apply(call.memory(), &target.layout, old, &mut draft) {
+        return trigger.skip_write();
+    }
     target.family.copy_owners(call.memory(), old, &mut draft);
     // An insert is judged too, so that a filter which fails on the row stops its writer and not its readers.
     let deletes = target.is_deleted(&draft);
@@ -47,7 +49,7 @@ pub fn stamp(call: &Call) -> Reply<'_> {
 }
 
 fn note_for_privacy(target: &Target, trigger: &Trigger) {
-    if target.layout.has_unpublished_columns() {
+    if target.layout.has_secrets() {
         privacy::note_write(trigger.relation().oid());
     }
 }

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use syncfeed_cursor::FilterId;
 
 use crate::error::{self, clip};
-use crate::json::{self, values};
+use crate::json::{self, Dates, values};
 use crate::model::ColumnRole::Ignored;
 use crate::model::{Layout, Registry, Table};
 
@@ -123,7 +123,7 @@ fn operand<'a>(memory: Memory<'a>, json: &RawValue, column: &Column) -> Value<'a
     if column.ty.holds_times() && is_moving_time(json) {
         error::moving_time(&clip(json.get()));
     }
-    let value = values::comparable(memory, json, column).unwrap_or_else(|| {
+    let value = values::comparable(memory, json, column, Dates::Unambiguous).unwrap_or_else(|| {
         error::bad_request(
             "nothing compares with null",
             "To test for it, send {\"is_null\": true}.",

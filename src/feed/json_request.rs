@@ -58,7 +58,7 @@ fn string<'r>(value: &'r RawValue, what: &str) -> Cow<'r, str> {
 }
 
 fn members<'r>(value: &'r RawValue, what: &str) -> json::Object<'r> {
-    json::object(value).unwrap_or_else(|| wrong_form(what, "an object"))
+    json::object(value.get()).unwrap_or_else(|| wrong_form(what, "an object"))
 }
 
 fn items<'r>(value: &'r RawValue, what: &str) -> Vec<&'r RawValue> {
@@ -70,10 +70,9 @@ fn items<'r>(value: &'r RawValue, what: &str) -> Vec<&'r RawValue> {
     json::counted_items(value.get(), check).unwrap_or_else(|| wrong_form(what, "an array"))
 }
 
-/// Some languages write every number with a fraction.
 fn size(value: &RawValue) -> usize {
-    let size = value.get().parse::<f64>().ok().filter(|size| size.fract() == 0.0);
-    page_size(size.unwrap_or_else(|| wrong_form("\"page_size\"", "a whole number")) as i64)
+    let size = json::whole_number(value.get());
+    page_size(size.unwrap_or_else(|| wrong_form("\"page_size\"", "a whole number")))
 }
 
 /// A client may know ops that this version does not.
@@ -112,9 +111,9 @@ fn filters<'r>(object: &'r RawValue, feed: &str) -> Vec<(Oid, Vec<Condition<'r>>
 fn conditions<'r>(columns: &'r RawValue, table: &str) -> Vec<Condition<'r>> {
     let mut all = Vec::new();
     let refuse = || wrong_filter(&format!("the filter of table \"{table}\""));
-    for (column, tests) in json::object(columns).unwrap_or_else(refuse) {
+    for (column, tests) in json::object(columns.get()).unwrap_or_else(refuse) {
         let what = format!("the filter on column \"{}\" of table \"{table}\"", clip(&column));
-        let tests = json::object(tests).filter(|tests| !tests.is_empty());
+        let tests = json::object(tests.get()).filter(|tests| !tests.is_empty());
         let tests = tests.unwrap_or_else(|| wrong_filter(&what));
         for (name, operand) in tests {
             let (operator, operands) = test(&name, operand, &what);

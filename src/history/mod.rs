@@ -1,6 +1,8 @@
 //! `syncfeed.history`: tombstones, resets and prune marks. Writers only ever append to it, and it
-//! has no unique index, so no writer waits for another. Also `syncfeed.runs`, the history of the server.
+//! has no unique index, so no writer waits for another. Also the history of the server's runs, and of
+//! each device's pushes.
 
+pub mod devices;
 mod reader;
 mod records;
 pub mod resets;

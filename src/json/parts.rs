@@ -14,7 +14,11 @@ pub type Object<'j> = BTreeMap<Cow<'j, str>, &'j RawValue>;
 
 /// `None` unless it is a string.
 pub fn string(json: &RawValue) -> Option<Cow<'_, str>> {
-    let raw = json.get();
+    unquoted(json.get())
+}
+
+/// The same for its text. It is also `None` for half of a surrogate pair.
+pub fn unquoted(raw: &str) -> Option<Cow<'_, str>> {
     if !raw.contains('\\') {
         return raw.strip_prefix('"')?.strip_suffix('"').map(Cow::Borrowed);
     }
@@ -33,9 +37,16 @@ pub fn counted_items(json: &str, check: fn(usize)) -> Option<Vec<&RawValue>> {
     starting_with('[', json)?.deserialize_seq(Items(check)).ok()
 }
 
-/// `None` unless it is an object.
-pub fn object(json: &RawValue) -> Option<Object<'_>> {
-    starting_with('{', json.get())?.deserialize_map(Members).ok()?
+/// `None` unless it is an object. Of two members with one name, the later counts.
+pub fn object(json: &str) -> Option<Object<'_>> {
+    let mut members = Object::new();
+    each_member(json, |name, value| _ = members.insert(name, value))?;
+    Some(members)
+}
+
+/// The same, but it keeps none of them.
+pub fn each_member<'j>(json: &'j str, visit: impl FnMut(Cow<'j, str>, &'j RawValue)) -> Option<()> {
+    starting_with('{', json)?.deserialize_map(Members(visit)).ok()?
 }
 
 /// serde would copy a string that came in the place of an array or an object into its error.
@@ -63,22 +74,21 @@ impl<'j> Visitor<'j> for Items {
     }
 }
 
-struct Members;
+struct Members<F>(F);
 
-impl<'j> Visitor<'j> for Members {
-    type Value = Option<Object<'j>>;
+impl<'j, F: FnMut(Cow<'j, str>, &'j RawValue)> Visitor<'j> for Members<F> {
+    type Value = Option<()>;
 
     fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'j>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        let mut members = Object::new();
+    fn visit_map<A: MapAccess<'j>>(mut self, mut object: A) -> Result<Self::Value, A::Error> {
         while let Some((name, value)) = object.next_entry()? {
             session::check_interrupts();
             let Some(name) = string(name) else { return Ok(None) };
-            members.insert(name, value);
+            self.0(name, value);
         }
-        Ok(Some(members))
+        Ok(Some(()))
     }
 }

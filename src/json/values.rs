@@ -4,33 +4,55 @@ use std::cell::OnceCell;
 use std::iter::zip;
 
 use pg::compose::{self, Array, Domain};
-use pg::{Buffer, Column, Kind, Memory, Type, Value, heap, literal, names, session};
+use pg::json::BigNumbers;
+use pg::{
+    Buffer, Column, Kind, Memory, Mode, Type, Value, heap, literal, names, session, spi, time,
+};
 use serde_json::value::RawValue;
 
-use super::parts as json;
+use super::numbers::whole_number;
+use super::times::{self, Dates};
+use super::{parts as json, storable};
 use crate::error;
 
 /// Postgres's own limit.
 const MOST_DIMENSIONS: usize = 6;
 
-pub fn from_json<'m>(memory: Memory<'m>, json: &RawValue, column: &Column) -> Option<Value<'m>> {
-    let reader = Reader::new(memory, column.ty, column.typmod);
-    let is_never_null = is_json(column.ty) && column.not_null;
-    match json.get() {
+/// A value to store in a column.
+pub fn from_json<'m>(
+    memory: Memory<'m>,
+    json: &RawValue,
+    column: &Column,
+    dates: Dates,
+) -> Option<Value<'m>> {
+    let reader = Reader::new(memory, column.ty, column.typmod, dates);
+    let value = match json.get() {
         // The feed gives SQL's NULL and JSON's null alike. A NOT NULL column can only mean the latter.
-        "null" if is_never_null => reader.domain.admit(Some(reader.parse("null"))),
-        // Whether the column's domain takes NULL is for the write to say, if there is one.
-        "null" => None,
+        "null" if is_json(column.ty) && column.not_null => {
+            reader.domain.admit(Some(reader.parse("null")))
+        }
         _ => reader.read(json),
+    };
+    // The literal of an array or a composite can hide JSON inside a string.
+    if column.ty.holds_json() {
+        let mut stored = Buffer::default();
+        pg::json::write(&mut stored, value, BigNumbers::AsNumbers);
+        storable::require(&stored.as_str());
     }
+    value
 }
 
 /// A value to compare a column with. It is neither rounded nor refused for the column's own limits.
-pub fn comparable<'m>(memory: Memory<'m>, json: &RawValue, column: &Column) -> Option<Value<'m>> {
-    Reader::new(memory, column.ty.without_domain(), -1).read(json)
+pub fn comparable<'m>(
+    memory: Memory<'m>,
+    json: &RawValue,
+    column: &Column,
+    dates: Dates,
+) -> Option<Value<'m>> {
+    Reader::new(memory, column.ty.without_domain(), -1, dates).read(json)
 }
 
-fn is_json(ty: Type) -> bool {
+pub fn is_json(ty: Type) -> bool {
     matches!(ty.kind(), Kind::Json | Kind::Jsonb)
 }
 
@@ -39,15 +61,16 @@ struct Reader<'m> {
     memory: Memory<'m>,
     ty: Type,
     typmod: i32,
+    dates: Dates,
     domain: Domain<'m>,
     element: OnceCell<Box<Self>>,
     fields: OnceCell<Option<Vec<(Self, Column)>>>,
 }
 
 impl<'m> Reader<'m> {
-    fn new(memory: Memory<'m>, ty: Type, typmod: i32) -> Self {
+    fn new(memory: Memory<'m>, ty: Type, typmod: i32, dates: Dates) -> Self {
         let (domain, (element, fields)) = (Domain::new(memory, ty), Default::default());
-        Self { memory, ty, typmod: ty.base_typmod(typmod), domain, element, fields }
+        Self { memory, ty, typmod: ty.base_typmod(typmod), dates, domain, element, fields }
     }
 
     fn read(&self, json: &RawValue) -> Option<Value<'m>> {
@@ -56,12 +79,35 @@ impl<'m> Reader<'m> {
         self.domain.admit(match raw.as_bytes().first() {
             Some(b'n') => None,
             _ if is_json(self.ty) => Some(self.parse(raw)),
-            Some(b'"') => Some(self.parse(&self.decoded(json::string(json)))),
+            Some(b'"') => Some(self.scalar(&self.decoded(json::string(json)))),
             Some(b'[') if self.ty.is_vector() => Some(self.vector(json)),
-            Some(b'[') => Some(self.array(json)),
+            Some(b'[') if self.ty.kind() == Kind::Array => Some(self.array(json)),
+            Some(b'[') => Some(self.cast_back(json, "an array")),
             Some(b'{') => Some(self.object(json)),
-            _ => Some(self.parse(raw)),
+            _ => Some(self.scalar(raw)),
         })
+    }
+
+    fn scalar(&self, text: &str) -> Value<'m> {
+        if self.ty.is_integer() {
+            let is_plain = !text.contains(['.', 'e', 'E']);
+            let whole = (!is_plain).then(|| whole_number(text)).flatten();
+            return self.parse(whole.map(|whole| whole.to_string()).as_deref().unwrap_or(text));
+        }
+        self.dates.check(text, self.ty);
+        match times::example(self.ty) {
+            Some(example) => {
+                pg::catch(|| self.time(text)).unwrap_or_else(|it| error::in_time(it, example))
+            }
+            None => self.parse(text),
+        }
+    }
+
+    fn time(&self, text: &str) -> Value<'m> {
+        if self.dates == Dates::Iso && self.ty.kind() == Kind::Timestamp {
+            return time::in_utc(literal::parse(self.memory, text, Type::TIMESTAMPTZ, self.typmod));
+        }
+        self.parse(text)
     }
 
     fn parse(&self, text: &str) -> Value<'m> {
@@ -81,7 +127,7 @@ impl<'m> Reader<'m> {
         pg::check_stack();
         let element = self.element.get_or_init(|| {
             let ty = self.ty.element().unwrap_or_else(|| self.refuse("an array"));
-            Box::new(Self::new(self.memory, ty, self.typmod))
+            Box::new(Self::new(self.memory, ty, self.typmod, self.dates))
         });
         let can_nest = !is_json(element.ty) && element.ty.kind() != Kind::Array;
         let mut items = self.decoded(json::items(json.get()));
@@ -113,10 +159,13 @@ impl<'m> Reader<'m> {
 
     fn object(&self, json: &RawValue) -> Value<'m> {
         pg::check_stack();
-        let reader = |field: Column| (Self::new(self.memory, field.ty, field.typmod), field);
+        let reader =
+            |field: Column| (Self::new(self.memory, field.ty, field.typmod, self.dates), field);
         let readers = || Some(Column::fields_of(self.ty)?.into_iter().map(reader).collect());
-        let Some(fields) = self.fields.get_or_init(readers) else { return self.hstore(json) };
-        let mut given = self.decoded(json::object(json));
+        let Some(fields) = self.fields.get_or_init(readers) else {
+            return self.cast_back(json, "an object");
+        };
+        let mut given = self.decoded(json::object(json.get()));
         let mut take = |field: &Column| given.remove(&*field.name).unwrap_or(RawValue::NULL);
         let items = Vec::from_iter(fields.iter().map(|(_, field)| take(field)));
         if let Some(unknown) = given.keys().next() {
@@ -126,13 +175,27 @@ impl<'m> Reader<'m> {
         compose::composite(self.memory, self.ty, &Vec::from_iter(values))
     }
 
-    /// hstore casts to JSON, and has no cast back.
-    fn hstore(&self, json: &RawValue) -> Value<'m> {
-        if names::of_type(self.ty.without_domain(), -1).rsplit('.').next() != Some("hstore") {
-            self.refuse("an object");
+    /// For a type whose own cast to `json` gives an object or an array.
+    fn cast_back(&self, json: &RawValue, found: &str) -> Value<'m> {
+        let ty = self.ty.without_domain();
+        if ty.kind() != Kind::Other || !ty.has_cast_function(Type::JSON) {
+            self.refuse(found)
+        } else if names::of_base_type(ty) == "hstore" {
+            self.hstore(json)
+        } else if Type::JSON.has_cast_function(ty) {
+            let sql = format!("SELECT {}", names::cast("$1", ty));
+            let argument = Value::json(self.memory, json.get().as_bytes());
+            self.parse(&self.decoded(spi::execute(Mode::Statement, &sql, &[argument])))
+        } else {
+            // PostGIS reads GeoJSON as one of its literals.
+            self.parse(json.get())
         }
+    }
+
+    /// hstore has no cast back.
+    fn hstore(&self, json: &RawValue) -> Value<'m> {
         let mut text = Buffer::default();
-        for (key, value) in self.decoded(json::object(json)) {
+        for (key, value) in self.decoded(json::object(json.get())) {
             text.extend(if text.is_empty() { "" } else { "," });
             write_quoted(&mut text, &key);
             text.extend("=>");

@@ -65,6 +65,11 @@ impl<C> Audience<C> {
         self.owners().iter().flat_map(|owner| &owner.groups)
     }
 
+    /// The place of the first owner column that has groups.
+    pub fn first_with_groups(&self) -> Option<usize> {
+        self.owners().iter().position(|owner| owner.groups.is_some())
+    }
+
     pub fn has_groups(&self) -> bool {
         self.functions().next().is_some()
     }

@@ -1,5 +1,5 @@
-//! The tables that take no push because of groups: those that have any, and those that decide who is in
-//! one. A device that could push to one of the latter could add its user to any group.
+//! The tables that take no push until `sync_allow_push` is called: those that have groups, and those that
+//! decide who is in one. A device that could push to one of the latter could add its user to any group.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -7,10 +7,10 @@ use std::rc::Rc;
 use pg::{Cache, Mode, Oid, Snapshot, Value, Watch, heap};
 use serde::Deserialize;
 
-use super::{Entry, GroupsName, Registry};
+use super::{Config, Entry, GroupsName, Registry};
 use crate::error::{self, Fault};
 
-const USE_SQL: &str = "Write such a table with SQL on the server.";
+const ALLOW: &str = "Say what devices may do there with CALL sync_allow_push(), or write it with SQL on the server.";
 
 /// What `syncfeed.reads_of` says of a function.
 #[derive(Default, Deserialize, PartialEq)]
@@ -42,31 +42,31 @@ impl ClosedTables {
     fn find(watch: &mut Watch) -> Self {
         let (registry, mut closed) = (Registry::current(), Self::default());
         watch.include(&registry.watch);
-        closed.add(registry.functions.values().flatten(), "rows there go to groups", USE_SQL);
+        closed.add(registry.functions.values().flatten(), "rows there go to groups", ALLOW);
         for (function, tables) in &registry.functions {
             let Reads { relations, sources, opaque } = watched_reads_of(&registry, function, watch);
             let tracked = |relation: u32| registry.containing(relation.into());
             let reason = format!("the groups function {function} reads rows there");
             let read = Vec::from_iter(relations.into_iter().filter_map(tracked));
-            closed.add(read.iter().copied(), &reason, USE_SQL);
+            closed.add(read.iter().copied(), &reason, ALLOW);
 
             let ancestors = read.iter().flat_map(|table| registry.ancestry(table));
             let reason = format!(
                 "rows there are the parents of rows that the groups function {function} reads"
             );
-            closed.add(ancestors.filter_map(|it| registry.entry(it.oid)), &reason, USE_SQL);
+            closed.add(ancestors.filter_map(|it| registry.entry(it.oid)), &reason, ALLOW);
 
             let cascading = sources.into_iter().filter(|&(_, can_start)| can_start);
             let reason = format!(
                 "an update there cascades to rows that the groups function {function} reads"
             );
-            closed.add(cascading.filter_map(|(table, _)| tracked(table)), &reason, USE_SQL);
+            closed.add(cascading.filter_map(|(table, _)| tracked(table)), &reason, ALLOW);
 
             let Some(opaque) = opaque else { continue };
             let feeds = BTreeSet::from_iter(tables.iter().map(|it| &it.config.tracking.feed));
             let reason = format!("the groups function {function} may read any table of its feed");
             let hint = format!(
-                "Give function {opaque} a BEGIN ATOMIC body, so that Postgres records what it reads. Until then, the tables of other feeds still take pushes, even those that it reads."
+                "Give function {opaque} a BEGIN ATOMIC body, so that Postgres records what it reads, or open a table with CALL sync_allow_push(). Until then, the tables of other feeds still take pushes, even those that it reads."
             );
             closed.add(feeds.into_iter().flat_map(|feed| registry.feed(feed)), &reason, &hint);
         }
@@ -75,9 +75,10 @@ impl ClosedTables {
 
     /// A table keeps its first reason. One for everyone never took a push.
     fn add<'e>(&mut self, tables: impl Iterator<Item = &'e Rc<Entry>>, reason: &str, hint: &str) {
-        for table in
-            tables.filter(|it| it.config.ready && !it.config.tracking.audience.is_everyone())
-        {
+        let can_close = |config: &Config| {
+            config.ready && config.push.is_none() && !config.tracking.audience.is_everyone()
+        };
+        for table in tables.filter(|it| can_close(&it.config)) {
             self.0.entry(table.oid.to_u32()).or_insert_with(|| Fault::new(reason, hint));
         }
     }

@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Audience, Filter, Link, Name, OwnerColumn};
+use super::{Audience, Filter, GroupsName, Link, Name, OwnerColumn};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Config {
@@ -22,6 +22,9 @@ pub struct Config {
     /// Stored only if there are any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Link>,
+    /// Stored only once `sync_allow_push` has been called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub push: Option<PushRule>,
 }
 
 /// The arguments of `sync_track`.
@@ -81,6 +84,22 @@ pub struct Rule {
     pub columns: Option<Vec<String>>,
     pub ties: Ties,
     pub max_skew_microseconds: i64,
+    /// Each of these two is stored only if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub or_clock: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<Unit>,
+}
+
+/// What a clock counts, if it is a number that counts from 1970.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unit {
+    #[serde(rename = "s")]
+    Second = 1_000_000,
+    #[serde(rename = "ms")]
+    Millisecond = 1000,
+    #[serde(rename = "us")]
+    Microsecond = 1,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,7 +110,41 @@ pub enum Ties {
     Row,
 }
 
+/// The arguments of `sync_allow_push`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PushRule {
+    pub ops: Vec<Write>,
+    pub columns: Option<Vec<String>>,
+    pub author: Option<String>,
+    /// It narrows the groups of the first owner column that has any.
+    pub groups: Option<GroupsName>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Write {
+    Insert,
+    Update,
+    Delete,
+}
+
+impl Rule {
+    pub fn clocks(&self) -> impl Iterator<Item = &String> {
+        [&self.clock].into_iter().chain(&self.or_clock)
+    }
+}
+
 impl Config {
+    /// Each `groups` function that it names.
+    pub fn functions(&self) -> impl Iterator<Item = &GroupsName> {
+        self.tracking.audience.functions().chain(self.push.iter().flat_map(|push| &push.groups))
+    }
+
+    pub fn functions_mut(&mut self) -> impl Iterator<Item = &mut GroupsName> {
+        let of_owners = self.tracking.audience.owners_mut().iter_mut().map(|it| &mut it.groups);
+        of_owners.chain(self.push.iter_mut().map(|push| &mut push.groups)).flatten()
+    }
+
     pub fn link_of(&self, owner: &str) -> Option<&Link> {
         self.links.iter().find(|link| link.owner == owner)
     }
@@ -99,8 +152,9 @@ impl Config {
     /// An excluded name stays excluded, in case the column comes back.
     pub fn forget_column(&mut self, column: &str) {
         let rules = self.rules.iter_mut().flat_map(|rule| &mut rule.columns);
+        let settable = self.push.iter_mut().flat_map(|push| &mut push.columns);
         let Tracking { columns, ignore, .. } = &mut self.tracking;
-        for names in columns.iter_mut().chain([ignore]).chain(rules) {
+        for names in columns.iter_mut().chain([ignore]).chain(rules).chain(settable) {
             names.retain(|name| name != column);
         }
     }

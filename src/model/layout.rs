@@ -20,7 +20,10 @@ pub struct Layout {
     pub watermark: Option<Column>,
     pub peer: Option<Column>,
     pub unread_flag: Option<Column>,
+    pub author: Option<Column>,
     pub numbers: BigNumbers,
+    /// Whether an owner column is copied from a parent.
+    pub is_linked: bool,
 }
 
 fn suits(column: &Column, role: ColumnRole) -> bool {
@@ -36,6 +39,7 @@ fn suits(column: &Column, role: ColumnRole) -> bool {
                 || matches!(column.ty.kind(), Bool | Date | Timestamp | Timestamptz)
         }
         ColumnRole::Watermark => column.ty.is_integer(),
+        ColumnRole::Author => !column.is_generated(),
         _ => true,
     }
 }
@@ -95,7 +99,9 @@ impl Layout {
             watermark: with_role(ColumnRole::Watermark)?.pop(),
             peer: with_role(ColumnRole::Peer)?.pop(),
             unread_flag: with_role(ColumnRole::UnreadFlag)?.pop(),
+            author: with_role(ColumnRole::Author)?.pop(),
             numbers: entry.numbers(),
+            is_linked: !entry.config.links.is_empty(),
             all,
         })
     }
@@ -114,9 +120,11 @@ impl Layout {
         find(&self.all, name, ColumnRole::Listed)
     }
 
-    pub fn has_unpublished_columns(&self) -> bool {
+    /// Whether a row that is written may hold what its writer must not read: an unpublished column, a
+    /// row that the filter hides, or the owner of somebody else's parent.
+    pub fn has_secrets(&self) -> bool {
         // The version is never published.
-        self.all.len() > self.published.len() + 1
+        self.all.len() > self.published.len() + 1 || self.filter.is_some() || self.is_linked
     }
 
     /// The columns that decide whom a row reaches.

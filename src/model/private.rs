@@ -25,16 +25,21 @@ impl PrivateTable {
     );
     // The catalog of release 0.1.0 has none of the rest.
     pub const FORMER_NAMES: Self = Self::logged("former_names", &[NAMEOID, NAMEOID, JSONBOID]);
+    pub const DEVICES: Self = Self::logged(
+        "devices",
+        &[TEXTOID, TEXTOID, TEXTOID, INT8OID, INT8OID, TIMESTAMPTZOID, TEXTOID],
+    );
     pub const RUNS: Self = Self::logged("runs", &[INT8OID; 5]);
     pub const RUNS_SINCE_RECOVERY: Self =
         Self { is_logged: false, ..Self::logged("runs_since_recovery", &[INT8OID]) };
 
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::TRACKED,
         Self::IDENTITY,
         Self::INSTANCE,
         Self::HISTORY,
         Self::FORMER_NAMES,
+        Self::DEVICES,
         Self::RUNS,
         Self::RUNS_SINCE_RECOVERY,
     ];

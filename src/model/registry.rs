@@ -117,7 +117,7 @@ impl Registry {
         });
         for entry in registry.entries() {
             let tracking = &entry.config.tracking;
-            for function in tracking.audience.functions() {
+            for function in entry.config.functions() {
                 registry.functions.entry(function.clone()).or_default().push(Rc::clone(&entry));
             }
             registry.filtered.extend(tracking.filter.as_ref().map(|_| Rc::clone(&entry)));

@@ -1,7 +1,7 @@
 //! Why a column matters to a configuration. `mentions` is the one list of where columns are named.
 
 use super::Link;
-use super::config::{Config, Reads, Rule, Tracking};
+use super::config::{Config, PushRule, Reads, Rule, Tracking};
 
 pub const VERSION_COLUMN: &str = "sync_version";
 
@@ -24,9 +24,12 @@ pub enum ColumnRole {
     Watermark,
     UnreadFlag,
     Stamp,
-    /// The clock of a merge rule, and a column that a rule names.
+    /// A clock of a merge rule, and a column that a rule names.
     Clock,
     Merged,
+    /// In the `author` and the `columns` of `sync_allow_push`.
+    Author,
+    Settable,
     Version,
 }
 
@@ -46,8 +49,9 @@ impl ColumnRole {
             Peer | Watermark | UnreadFlag => Some("sync_untrack_reads()"),
             Stamp => Some("sync_untrack_time()"),
             Clock => Some("sync_drop_merge_rule()"),
+            Author => Some("sync_allow_push() with another author, or with none,"),
             Version => Some("sync_untrack()"),
-            Listed | Excluded | Ignored | Merged => None,
+            Listed | Excluded | Ignored | Merged | Settable => None,
         }
     }
 }
@@ -73,9 +77,13 @@ impl Config {
             all.extend([(Peer, peer), (Watermark, watermark)]);
         }
         all.extend(self.time.iter_mut().map(|time| (Stamp, &mut time.stamp)));
-        for Rule { clock, columns, .. } in &mut self.rules {
-            all.push((Clock, clock));
+        for Rule { clock, or_clock, columns, .. } in &mut self.rules {
+            all.extend([clock].into_iter().chain(or_clock).map(|name| (Clock, name)));
             all.extend(columns.iter_mut().flatten().map(|name| (Merged, name)));
+        }
+        if let Some(PushRule { author, columns, .. }) = &mut self.push {
+            all.extend(author.iter_mut().map(|name| (Author, name)));
+            all.extend(columns.iter_mut().flatten().map(|name| (Settable, name)));
         }
         all
     }
@@ -113,6 +121,7 @@ impl Roles {
                 && !self.has(column, &[Key, Owner, Watermark, UnreadFlag, Stamp, Clock, Merged])
         };
         let is_named = |names: &Vec<String>| names.iter().any(|name| name == column);
-        rule.clock == column || rule.columns.as_ref().map_or_else(is_left_over, is_named)
+        rule.clocks().any(|clock| clock == column)
+            || rule.columns.as_ref().map_or_else(is_left_over, is_named)
     }
 }

@@ -14,12 +14,15 @@ use super::Config;
 const FORMATS: [u64; 2] = [1, 2];
 
 fn format_of(config: &Config) -> u64 {
-    let has_new_option = config.tracking.filter.is_some() || !config.links.is_empty();
+    let has_new_option = config.tracking.filter.is_some()
+        || !config.links.is_empty()
+        || config.push.is_some()
+        || config.rules.iter().any(|rule| rule.or_clock.is_some() || rule.unit.is_some());
     FORMATS[usize::from(has_new_option || config.tracking.audience.is_shared())]
 }
 
 /// Format 2 always has a list for its `owner`, on which release 0.1.0 fails. A new key alone would be
-/// skipped, and that library would send channel 7 to user 7, or the rows that a filter hides.
+/// skipped, and that library would send channel 7 to user 7, or take a push to a read-only table.
 fn sections_of(config: &Config) -> Json {
     let mut sections = json!(config);
     if format_of(config) == 2 {

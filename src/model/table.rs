@@ -7,7 +7,7 @@ use pg::spi::Plans;
 use pg::{Cache, Lock, Oid, Relation, Watch, names};
 use rustc_hash::FxHashMap;
 
-use super::{Entry, GroupsFunction, Layout, Leaf, Registry, leaf, members};
+use super::{Entry, GroupsFunction, Layout, Leaf, PushRule, Registry, leaf, members};
 use crate::error::{self, Fault};
 
 pub struct Table {
@@ -20,6 +20,8 @@ pub struct Table {
     pub layout: Layout,
     /// For each owner column that has groups, their function. One that is unfit is a fault.
     pub functions: Vec<Option<Rc<GroupsFunction>>>,
+    /// The function of `sync_allow_push`. One that is unfit stops pushes, and not the feed.
+    pub push_function: Result<Option<Rc<GroupsFunction>>, Fault>,
     /// By oid.
     pub leaves: Vec<Leaf>,
     /// The table and its partitions at every level, by oid.
@@ -73,6 +75,7 @@ impl Table {
             sql_name: root.name_in_queries(),
             layout: Layout::new(&root, entry)?,
             functions: Vec::new(),
+            push_function: Ok(None),
             leaves: Vec::new(),
             members: Vec::new(),
             partitioned_members: Vec::new(),
@@ -81,6 +84,7 @@ impl Table {
             plans: Plans::default(),
         };
         table.find_functions(watch);
+        table.push_function = table.find_push_function();
         if registry.has_namesake(entry) {
             let hint = "Rename one of them, or move it to another feed.";
             table.faults.push(Fault::new("another table has the same name in its feed", hint));
@@ -118,6 +122,19 @@ impl Table {
             let fit = found.and_then(|found| found.map_err(|fault| self.faults.push(fault)).ok());
             self.functions.push(fit.map(Rc::new));
         }
+    }
+
+    fn find_push_function(&self) -> Result<Option<Rc<GroupsFunction>>, Fault> {
+        let Some(PushRule { groups: Some(name), .. }) = &self.entry.config.push else {
+            return Ok(None);
+        };
+        let fault = |problem| Fault::new(problem, "Run CALL sync_allow_push() again.");
+        let audience = &self.layout.audience;
+        let place = audience.first_with_groups().ok_or_else(|| {
+            fault(format!("its pushes are limited to the groups of {name}, but it has no groups"))
+        })?;
+        let function = GroupsFunction::find(name, &audience.owners()[place].column);
+        function.map(|it| Some(Rc::new(it))).map_err(|unfit| fault(unfit.problem))
     }
 
     /// Orders tables so that each follows those that it refers to, as far as cycles allow.

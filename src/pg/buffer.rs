@@ -37,6 +37,10 @@ impl Buffer {
         }
     }
 
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     #[cold]
     fn grow(&mut self, more: usize) {
         checked_length(self.0.len() + more);
@@ -84,7 +88,7 @@ impl TextBuffer {
     }
 
     pub fn clear(&mut self) {
-        self.0.0.clear();
+        self.0.clear();
     }
 
     pub fn bytes(&self) -> &[u8] {

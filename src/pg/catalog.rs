@@ -4,7 +4,7 @@ use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, FormData_pg_class as Class, Oid, get_namespace_oid, get_relname_relid};
 
 use crate::raw::{c_string, oids};
-use crate::{Lock, Relation, Snapshot, missing};
+use crate::{Lock, Relation, Snapshot, Type, missing};
 
 /// A catalog, an index on it, and the oid columns to search by.
 pub(crate) struct Lookup(pub Oid, pub Option<u32>, pub &'static [i16]);
@@ -15,7 +15,9 @@ pub(crate) type RowVersion = (u32, u16);
 const CLASS_BY_OID: Lookup =
     Lookup(pg_sys::RelationRelationId, Some(pg_sys::ClassOidIndexId), &[1]);
 const INDEX_BY_OID: Lookup = Lookup(pg_sys::IndexRelationId, Some(pg_sys::IndexRelidIndexId), &[1]);
-// pgrx does not bind pg_inherits.
+// pgrx binds neither pg_inherits nor pg_constraint.
+const CONSTRAINTS_BY_TABLE: Lookup =
+    Lookup(Oid::from_u32(2606), Some(2665), &[4 + CONSTRAINT_FLAGS as i16]);
 const INHERITS_BY_PARENT: Lookup = Lookup(Oid::from_u32(2611), Some(2187), &[2]);
 
 #[repr(C)]
@@ -25,6 +27,22 @@ struct Inherits {
     parent: Oid,
     sequence: i32,
     detaching: bool,
+}
+
+/// Postgres 18 added `conenforced`.
+const CONSTRAINT_FLAGS: usize = if cfg!(feature = "pg18") { 5 } else { 4 };
+
+#[repr(C)]
+struct Constraint {
+    oid: Oid,
+    name: pg_sys::NameData,
+    schema: Oid,
+    flags: [u8; CONSTRAINT_FLAGS],
+    table: Oid,
+    domain: Oid,
+    index: Oid,
+    parent: Oid,
+    referenced: Oid,
 }
 
 /// The rows with these values, as a snapshot sees them.
@@ -94,6 +112,25 @@ pub fn column_number(relation: Oid, name: &str) -> i16 {
     let name = c_string(name);
     // SAFETY: a catalog look-up.
     unsafe { pg_sys::get_attnum(relation, name.as_ptr()) }
+}
+
+/// A column's type and collation. It takes no lock.
+pub fn column_type(relation: Oid, name: &str) -> Option<(Type, Oid)> {
+    let number = Some(column_number(relation, name)).filter(|&number| number > 0)?;
+    let (mut ty, mut typmod, mut collation) = (Oid::INVALID, 0, Oid::INVALID);
+    // SAFETY: a catalog look-up, of a column that has just been found.
+    unsafe {
+        pg_sys::get_atttypetypmodcoll(relation, number, &mut ty, &mut typmod, &mut collation)
+    };
+    Some((Type::find(ty)?, collation))
+}
+
+/// The tables that its foreign keys point to. It takes no lock.
+pub fn referenced_tables(relation: Oid) -> Vec<Oid> {
+    let (by_table, now) = (CONSTRAINTS_BY_TABLE, Snapshot::latest());
+    // SAFETY: the struct has the first columns of pg_constraint.
+    let rows = unsafe { rows::<Constraint>(by_table, &[relation], &now) };
+    rows.iter().map(|(row, _)| row.referenced).filter(|&table| table != Oid::INVALID).collect()
 }
 
 /// For a table that this transaction has dropped, and that the snapshot still sees: whether it is

@@ -17,6 +17,14 @@ pub fn is_pending_on(table: Oid) -> bool {
     unsafe { pg_sys::AfterTriggerPendingOnRel(table) }
 }
 
+/// SET CONSTRAINTS ALL IMMEDIATE. A subtransaction that is rolled back leaves them deferred, and pending.
+pub fn check_from_now_on() {
+    let type_ = pg_sys::NodeTag::T_ConstraintsSetStmt;
+    let mut all = pg_sys::ConstraintsSetStmt { type_, ..Default::default() };
+    // SAFETY: with no names the statement is about all constraints, and nothing keeps it.
+    unsafe { pg_sys::AfterTriggerSetState(&mut all) }
+}
+
 /// Until the transaction ends, the DETAIL of a broken constraint goes to the log and not to the client.
 pub fn withhold_details() {
     WITHHOLDING.set(true);

@@ -6,6 +6,7 @@
 
 use std::cell::Cell;
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::ptr::null_mut;
 
@@ -23,13 +24,34 @@ pub struct Failure {
     pub hint: Option<String>,
     /// The schema and the name of the table that Postgres says it is about.
     pub table: Option<Box<(String, String)>>,
-    original: Option<Original>,
+    /// The column that our own code says it is about.
+    pub column: Option<Box<str>>,
+    original: Option<Box<Original>>,
 }
 
 /// Postgres's own record of an error that it raised. It lives only as long as this call.
 struct Original {
     call: u64,
     address: usize,
+}
+
+impl Original {
+    /// Leaves the record to its memory context.
+    fn into_address(self) -> usize {
+        ManuallyDrop::new(self).address
+    }
+}
+
+/// One call can catch thousands.
+impl Drop for Original {
+    fn drop(&mut self) {
+        // SAFETY: RECORDER is null or the running call's, whose memory has the copy, which is ours alone.
+        unsafe {
+            if RECORDER.get().as_ref().is_some_and(|recorder| recorder.call == self.call) {
+                FreeErrorData(self.address as *mut ErrorData);
+            }
+        }
+    }
 }
 
 /// The first two characters of a SQLSTATE. Each takes six bits.
@@ -43,7 +65,7 @@ impl Failure {
     }
 
     pub(crate) fn with_code(code: i32, message: String) -> Self {
-        Self { code, message, detail: None, hint: None, table: None, original: None }
+        Self { code, message, detail: None, hint: None, table: None, column: None, original: None }
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {
@@ -62,6 +84,15 @@ impl Failure {
 
     pub fn is(&self, state: SqlState) -> bool {
         self.code == state as i32
+    }
+
+    pub fn sqlstate(&self) -> String {
+        (0..5).map(|place| char::from(((self.code >> (6 * place)) & 0x3f) as u8 + b'0')).collect()
+    }
+
+    /// As opposed to one that our own code made.
+    pub fn is_from_postgres(&self) -> bool {
+        self.original.is_some()
     }
 
     /// Whether its SQLSTATE starts with one of these.
@@ -90,7 +121,7 @@ impl Failure {
     fn into_error_data(self, running_call: u64) -> ErrorData {
         let original = self.original.filter(|original| original.call == running_call);
         // SAFETY: it is in the memory of the running call.
-        let original = original.map(|original| unsafe { *(original.address as *const ErrorData) });
+        let original = original.map(|it| unsafe { *(it.into_address() as *const ErrorData) });
         let blank = ErrorData { filename: c"pg_syncfeed".as_ptr(), ..Default::default() };
         ErrorData {
             elevel: pg_sys::PGERROR as i32,
@@ -197,7 +228,7 @@ pub fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
             let has_table = !copy.schema_name.is_null() && !copy.table_name.is_null();
             failure.table =
                 has_table.then(|| Box::new((name(copy.schema_name), name(copy.table_name))));
-            failure.original = Some(Original { call: recorder.call, address });
+            failure.original = Some(Box::new(Original { call: recorder.call, address }));
         }
     }
     Err(failure)

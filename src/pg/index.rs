@@ -55,8 +55,8 @@ impl IndexColumn {
 pub struct Index {
     pub file: Oid,
     pub unique: bool,
-    /// Whether it can refuse a row: unique, or an exclusion constraint.
-    pub constrains: bool,
+    /// Whether it serves an exclusion constraint.
+    pub excludes: bool,
     pub deferrable: bool,
     /// Whether it may lack rows that only an older snapshot sees.
     pub unsafe_for_old_snapshots: bool,
@@ -91,7 +91,7 @@ impl Index {
         Self {
             file: index.file(),
             unique: form.indisunique,
-            constrains: form.indisunique || form.indisexclusion,
+            excludes: form.indisexclusion,
             deferrable: !form.indimmediate,
             unsafe_for_old_snapshots: form.indcheckxmin,
             oid: index.oid(),

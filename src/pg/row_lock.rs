@@ -14,6 +14,14 @@ pub enum RowLock {
     Busy,
 }
 
+/// The lock that an UPDATE takes if it leaves all keys alone, and the one that a DELETE takes.
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Strength {
+    Update = pg_sys::LockTupleMode::LockTupleNoKeyExclusive,
+    Delete = pg_sys::LockTupleMode::LockTupleExclusive,
+}
+
 impl Relation {
     /// Locks one version of a row, and puts it in the slot.
     ///

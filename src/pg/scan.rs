@@ -6,9 +6,11 @@ use pgrx::pg_sys::{
     self, Datum, ScanDirection::ForwardScanDirection, ScanKeyData, index_deform_tuple,
 };
 
+use crate::modify::Modification;
 use crate::raw::unwinding;
 use crate::{
-    Column, Generated, Index, Lock, Memory, Relation, Row, RowLock, Snapshot, Test, Value,
+    Column, Field, Generated, Index, Lock, Memory, Relation, Row, RowLock, Snapshot, Strength,
+    Test, Value,
 };
 use crate::{error, function, session};
 
@@ -182,6 +184,28 @@ impl<'a> Scan<'a> {
         });
         self.has_row = outcome == RowLock::Taken;
         outcome
+    }
+
+    /// Waits for a lock on the row that was last fetched. False if the row was replaced first.
+    pub fn lock(&mut self, strength: Strength) -> bool {
+        let slot = self.filled_slot();
+        // SAFETY: the slot is the table's, and holds the same row if the lock is taken.
+        let lock = || unsafe { self.table.lock_row((*slot).tts_tid, strength as _, true, slot) };
+        self.has_row = self.memory.enter(lock) == RowLock::Taken;
+        self.has_row
+    }
+
+    /// Updates the row that was last fetched, with no statement and no trigger. The caller has locked it,
+    /// and its table for writing.
+    pub fn update(self, edits: &[Field]) {
+        // SAFETY: the tuple is made from one of the table's. Postgres raises if the row is not locked, and
+        // has changed.
+        self.memory.enter(|| unsafe {
+            let mut writing = Modification::open(&self.table);
+            (*writing.state).es_snapshot = self.snapshot.0;
+            writing.update(self.address().0, self.row().edited(edits));
+            writing.close();
+        });
     }
 
     /// A column of the row that was last fetched. A virtual one is not stored, so it is computed.

@@ -99,6 +99,16 @@ pub fn attempt<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
     }
 }
 
+/// Runs `work` and undoes it. AFTER triggers that it holds back, and does not fire itself, never fire.
+pub fn rehearse<T>(work: impl FnOnce() -> T) -> Result<T, Failure> {
+    let held_back = || {
+        // SAFETY: the rollback closes this level of triggers.
+        unsafe { pg_sys::AfterTriggerBeginQuery() };
+        work()
+    };
+    subtransaction(held_back, false)
+}
+
 /// Runs `work` and undoes it, which releases the locks that it took. `None` if it would have had to
 /// wait for one.
 pub fn without_waiting<T>(work: impl FnOnce() -> T) -> Option<T> {

@@ -9,6 +9,9 @@ pub const MOVING_WORDS: [&str; 4] = ["now", "today", "tomorrow", "yesterday"];
 
 pub const DAY: i64 = 86_400_000_000;
 
+/// 1970-01-01, from which other programs count.
+pub const EPOCH: i64 = -10_957 * DAY;
+
 pub fn now() -> i64 {
     // SAFETY: it reads the clock.
     unsafe { pg_sys::GetCurrentTimestamp() }
@@ -56,4 +59,10 @@ pub fn utc_moment(value: Value) -> Option<i64> {
         Kind::Date => Some(value.as_number().saturating_mul(DAY)),
         _ => None,
     }
+}
+
+/// A timestamptz as the timestamp that a clock in UTC shows.
+pub fn in_utc(moment: Value) -> Value<'static> {
+    moment.expect(moment.ty.kind == Kind::Timestamptz, "a timestamptz");
+    Value::scalar(moment.as_number(), pg_sys::TIMESTAMPOID)
 }

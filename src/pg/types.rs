@@ -42,6 +42,8 @@ impl Type {
     pub const TEXT: Self = Self::built_in(pg_sys::TEXTOID, Kind::Text, -1);
     pub const JSON: Self = Self::built_in(pg_sys::JSONOID, Kind::Json, -1);
     pub const JSONB: Self = Self::built_in(pg_sys::JSONBOID, Kind::Jsonb, -1);
+    pub const NUMERIC: Self = Self::built_in(pg_sys::NUMERICOID, Kind::Numeric, -1);
+    pub const TIMESTAMPTZ: Self = Self::built_in(pg_sys::TIMESTAMPTZOID, Kind::Timestamptz, 8);
 
     const fn built_in(oid: Oid, kind: Kind, length: i16) -> Self {
         Self { oid, base: oid, kind, length, by_value: matches!(length, 1..=8) }
@@ -111,6 +113,37 @@ impl Type {
         crate::check_stack();
         self.category() == pg_sys::TYPCATEGORY_DATETIME
             || self.components().into_iter().any(Self::holds_times)
+    }
+
+    /// Whether it is `json`, or has that inside.
+    pub fn holds_json(self) -> bool {
+        crate::check_stack();
+        let has_parts = matches!(self.kind, Kind::Array | Kind::Other);
+        self.kind == Kind::Json || has_parts && self.components().into_iter().any(Self::holds_json)
+    }
+
+    /// What its values are made of under all arrays, ranges and multiranges. That may be itself.
+    pub fn innermost(self) -> Self {
+        crate::check_stack();
+        // SAFETY: a catalog look-up.
+        let is_composite = || unsafe { pg_sys::type_is_rowtype(self.base) };
+        let may_be_list = matches!(self.kind, Kind::Array | Kind::Other) && !is_composite();
+        let part = may_be_list.then(|| self.components().pop()).flatten();
+        part.map_or(self, Self::innermost)
+    }
+
+    /// Whether it is `time` or `timetz`.
+    pub fn is_time_of_day(self) -> bool {
+        matches!(self.base, pg_sys::TIMEOID | pg_sys::TIMETZOID)
+    }
+
+    pub fn has_time_zone(self) -> bool {
+        matches!(self.base, pg_sys::TIMESTAMPTZOID | pg_sys::TIMETZOID)
+    }
+
+    /// Whether it is a float8 or a numeric.
+    pub fn is_precise_fraction(self) -> bool {
+        matches!(self.base, pg_sys::FLOAT8OID | pg_sys::NUMERICOID)
     }
 
     fn category(self) -> u8 {

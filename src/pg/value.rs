@@ -83,6 +83,9 @@ impl<'a> Value<'a> {
     /// A copy that outlives the row that this came from.
     pub fn copied<'m>(self, memory: Memory<'m>) -> Value<'m> {
         let Self { datum, ty, .. } = self;
+        if ty.by_value {
+            return Value { datum, ty, memory: PhantomData };
+        }
         // SAFETY: the type describes the datum.
         memory.enter(|| unsafe { Value::new(datumCopy(datum, ty.by_value, ty.length.into()), ty) })
     }

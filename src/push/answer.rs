@@ -1,38 +1,75 @@
 //! What a device is told of each change.
 
-use pg::{Buffer, TextBuffer};
+use pg::{Failure, Piece};
+use serde::{Deserialize, Serialize};
 
-use crate::rules::Verdict;
+use crate::{error, settings};
 
-/// The row that won, as the feed would give it.
-#[derive(Default)]
-pub struct Winner {
-    /// As stored, which under citext need not be as pushed. `None` if there is no row.
-    pub key: Option<Buffer>,
-    /// NULL if the row is deleted.
-    pub data: TextBuffer,
+/// An application's own message may be of any length, and a push may keep 10,000.
+const LONGEST_MESSAGE: usize = 1000;
+
+/// A device's record stores it, so its JSON must stay as it is.
+#[derive(Default, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    #[default]
+    Applied,
+    Merged,
+    Stale,
+    Gone,
+    Conflict,
+    Rejected(Box<Rejection>),
 }
 
-#[derive(Default)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    code: String,
+    message: String,
+}
+
+impl Outcome {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Applied => "applied",
+            Self::Merged => "merged",
+            Self::Stale => "stale",
+            Self::Gone => "gone",
+            Self::Conflict => "conflict",
+            Self::Rejected(_) => "rejected",
+        }
+    }
+}
+
+#[derive(Default, Clone)]
 pub struct Answer {
-    pub outcome: &'static str,
-    pub row: Winner,
+    pub outcome: Outcome,
+    /// The JSON of the row's key, if that is not the pushed one: a default made it, or it is a citext.
+    pub key: Option<String>,
+    /// The row as the change left it, unless that counts as deleted or is not the user's.
+    pub row: Option<Piece>,
 }
 
 impl Answer {
-    pub fn applied(row: Winner) -> Self {
-        Self { outcome: "applied", row }
+    pub fn rejected(failure: Failure, position: usize) -> Self {
+        let failure = error::about_change(failure, position);
+        let message = String::from_iter(failure.message.chars().take(LONGEST_MESSAGE));
+        // Postgres's JSON operators would fail on the answer.
+        let message = message.replace('\0', "\\u0000");
+        let rejection = Box::new(Rejection { code: failure.sqlstate(), message });
+        Self { outcome: Outcome::Rejected(rejection), ..Self::default() }
     }
+}
 
-    pub fn stale(row: Winner) -> Self {
-        Self { outcome: "stale", row }
-    }
+/// Counts the bytes of a push's rows against `syncfeed.max_push_bytes`.
+#[derive(Default)]
+pub struct Allowance(usize);
 
-    pub fn judged(row: Winner, verdict: Verdict) -> Self {
-        match verdict {
-            Verdict { rejected_some: false, .. } => Self::applied(row),
-            Verdict { changed_some: true, .. } => Self { outcome: "merged", row },
-            Verdict { changed_some: false, .. } => Self::stale(row),
+impl Allowance {
+    pub fn spend(&mut self, bytes: usize) {
+        let most = settings::MAX_PUSH_BYTES.get() as usize;
+        self.0 += bytes;
+        if self.0 > most {
+            error::answers_too_large(most);
         }
     }
 }

@@ -1,132 +1,133 @@
-//! Reads one change's JSON into typed values.
+//! One change to a known table. Only its key is read ahead, since that decides the order of writing. A
+//! field is read once the stored row is known, and only if it differs from that.
 
-use std::borrow::Cow;
-
-use pg::{Column, Memory, Value, catch};
+use pg::{Column, Memory, Value};
 use serde_json::value::RawValue;
 
-use super::destination::Destination;
-use crate::error;
-use crate::json::{self, Object, values};
+use super::destination::{Destination, Use};
+use super::sent::{self, Op, Sent, each_field};
+use crate::error::{self, in_field};
+use crate::json::{self, Dates, values};
+use crate::model::Write;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Op {
-    Upsert,
-    Delete,
+pub enum Key<'a> {
+    Whole(Vec<Value<'a>>),
+    /// That of an insert, which leaves some parts to their defaults.
+    Partial(Vec<Option<Value<'a>>>),
 }
 
 pub struct Change<'a> {
+    /// In the push, counted from 0.
+    pub position: usize,
+    /// Among the batch's.
     pub destination: usize,
     pub op: Op,
-    pub key: Vec<Value<'a>>,
-    /// By place in the table's columns, ascending. Without the key, the owner and what the server sets.
-    pub fields: Vec<(usize, Option<Value<'a>>)>,
+    pub key: Key<'a>,
+    pub data: Option<&'a RawValue>,
+    pub expect: Option<&'a RawValue>,
 }
 
-fn parsed<'j, T>(
-    json: Option<&'j RawValue>,
-    wanted: &str,
-    parse: fn(&'j RawValue) -> Option<T>,
-) -> T {
-    let json = json.unwrap_or_else(|| error::malformed_push("it is missing"));
-    parse(json).unwrap_or_else(|| error::malformed_push(&format!("it must be {wanted}")))
-}
-
-/// A change as it was sent, and its place in the push.
-pub struct Sent<'j, 'a> {
-    memory: Memory<'a>,
-    index: usize,
-    members: Object<'j>,
-}
-
-impl<'j, 'a> Sent<'j, 'a> {
-    pub fn new(memory: Memory<'a>, index: usize, json: &'j RawValue) -> Self {
-        let members = catch(|| parsed(Some(json), "an object", json::object));
-        let members = members.unwrap_or_else(|failure| error::in_change(failure, index, None));
-        Self { memory, index, members }
-    }
-
-    /// Runs `work`, and names this change and field in any error.
-    pub fn at<T>(&self, field: &str, work: impl FnOnce() -> T) -> T {
-        catch(work).unwrap_or_else(|failure| error::in_change(failure, self.index, Some(field)))
-    }
-
-    fn member(&self, name: &'static str) -> Option<&'j RawValue> {
-        self.members.get(name).copied().filter(|json| json.get() != "null")
-    }
-
-    pub fn text(&self, name: &'static str) -> Cow<'j, str> {
-        self.at(name, || parsed(self.member(name), "a string", json::string))
-    }
-
-    fn object(&self, name: &'static str) -> Object<'j> {
-        self.at(name, || parsed(self.member(name), "an object", json::object))
-    }
-
-    /// `destination` is the place of `to` among the push's.
-    pub fn typed(&self, destination: usize, to: &Destination) -> Change<'a> {
-        let (op, key) = (self.op(), self.object("key"));
-        let data = self.member("data").map(|_| self.object("data")).unwrap_or_default();
-        let mut change = Change { destination, op, key: self.key(to, &key), fields: Vec::new() };
-        for (name, json) in data {
-            self.at(&name, || self.add_field(&mut change, to, &name, json));
+impl<'a> Key<'a> {
+    pub fn read(memory: Memory<'a>, to: &Destination<'a>, sent: &Sent, dates: Dates) -> Self {
+        let mut parts = parts_in(to, sent.key, memory, dates);
+        if sent.op == Op::Insert && parts.iter().any(Option::is_none) {
+            each_field(sent.data, |name, json| {
+                if let Some((column, Use::Key(part))) = to.column(name) {
+                    parts[part] =
+                        parts[part].or_else(|| part_from(to, column, json, memory, dates));
+                }
+            });
         }
-        change.fields.sort_unstable_by_key(|&(place, _)| place);
-        change
-    }
-
-    fn op(&self) -> Op {
-        let name = self.text("op");
-        self.at("op", || match &*name {
-            "upsert" => Op::Upsert,
-            "delete" => Op::Delete,
-            _ => error::malformed_push(&format!(
-                "\"{}\" is not an op that can be pushed",
-                error::clip(&name)
-            )),
-        })
-    }
-
-    fn value(&self, to: &Destination, column: &Column, json: &RawValue) -> Option<Value<'a>> {
-        let value = values::from_json(self.memory, json, column);
-        if column == to.owner_column() && !to.owner.is(value) {
-            error::row_of_another_user();
-        }
-        value
-    }
-
-    fn key(&self, to: &Destination, object: &Object) -> Vec<Value<'a>> {
-        let columns = &to.table.layout.key;
-        let is_stray = |name: &&Cow<str>| columns.iter().all(|column| column.name != **name);
-        if let Some(stray) = object.keys().find(is_stray) {
-            self.at(stray, || error::malformed_push("it is not part of the key"));
-        }
-        let part = |column: &Column| {
-            let json = object.get(&*column.name);
-            let value = json.and_then(|json| self.value(to, column, json));
-            value.unwrap_or_else(|| error::malformed_push("it is missing from the key"))
-        };
-        columns.iter().map(|column| self.at(&column.name, || part(column))).collect()
-    }
-
-    /// The key and the owner are only checked, and what the server sets is ignored.
-    fn add_field(&self, change: &mut Change<'a>, to: &Destination, name: &str, json: &RawValue) {
-        let (layout, table) = (&to.table.layout, to.table.name());
-        let known = to.columns.get(name).copied();
-        let (place, is_published) = known.unwrap_or_else(|| error::unknown_column(table));
-        let column = &layout.all[place];
-        let value = || self.value(to, column, json);
-        if let Some(part) = layout.key.iter().position(|part| part == column) {
-            if !change.key[part].equals(value(), column.collation) {
-                let cure = "to change a key, delete the row and upsert a new one";
-                error::malformed_push(&format!("it differs from the key; {cure}"));
+        for (column, part) in to.table.layout.key.iter().zip(&mut parts) {
+            match sent.op {
+                _ if part.is_some() => {}
+                Op::Insert => *part = to.user_in(column).filter(|_| !column.is_generated()),
+                _ => {
+                    in_field(&column.name, || error::malformed_change("it is missing from the key"))
+                }
             }
-        } else if column == to.owner_column() {
-            value();
-        } else if !is_published {
-            error::unpublished_column(table);
-        } else if !column.is_generated() && layout.stamp.as_ref() != Some(column) {
-            change.fields.push((place, value()));
+        }
+        parts.iter().copied().collect::<Option<_>>().map_or(Self::Partial(parts), Self::Whole)
+    }
+
+    pub fn whole(&self) -> Option<&[Value<'a>]> {
+        if let Self::Whole(parts) = self { Some(parts) } else { None }
+    }
+
+    pub fn part(&self, place: usize) -> Option<Value<'a>> {
+        match self {
+            Self::Whole(parts) => Some(parts[place]),
+            Self::Partial(parts) => parts[place],
         }
     }
+}
+
+/// The parts of a key that this object has.
+pub fn parts_in<'m>(
+    to: &Destination,
+    object: Option<&RawValue>,
+    memory: Memory<'m>,
+    dates: Dates,
+) -> Vec<Option<Value<'m>>> {
+    let mut given = vec![None; to.table.layout.key.len()];
+    each_field(object, |name, json| match to.column(name) {
+        Some((_, Use::Key(part))) => given[part] = Some(json),
+        _ => error::malformed_change("it is not part of the key"),
+    });
+    let read = |(column, json): (&Column, Option<&RawValue>)| {
+        in_field(&column.name, || part_from(to, column, json?, memory, dates))
+    };
+    to.table.layout.key.iter().zip(given).map(read).collect()
+}
+
+fn part_from<'m>(
+    to: &Destination,
+    column: &Column,
+    json: &RawValue,
+    memory: Memory<'m>,
+    dates: Dates,
+) -> Option<Value<'m>> {
+    if json.get() == "null" && !values::is_json(column.ty) {
+        return None;
+    }
+    let value = values::from_json(memory, json, column, dates);
+    to.require_user_in(column, value);
+    value
+}
+
+/// What `sync_allow_push` must allow, where the op alone says that.
+pub fn write_of(op: Op) -> Option<Write> {
+    match op {
+        Op::Upsert => None,
+        Op::Insert => Some(Write::Insert),
+        Op::Update => Some(Write::Update),
+        Op::Delete => Some(Write::Delete),
+    }
+}
+
+/// The array form lets a client keep members of its own in a change. This raises on one that was
+/// meant for us, since to pass over it would drop an edit or a condition.
+pub fn refuse_misnamed_members(to: &Destination, sent: &Sent, change: &RawValue) {
+    let is_settable = |name: &str| to.column(name).is_some_and(|(_, it)| it == Use::Settable);
+    let has_field_of_a_delete = |object: &RawValue| {
+        let mut found = false;
+        json::each_member(object.get(), |name, _| found |= to.is_read_by_a_delete(&name));
+        found
+    };
+    json::each_member(change.get(), |name, value| {
+        let is_object = value.get().starts_with('{');
+        let is_misnamed = match sent.op {
+            _ if sent::MEMBERS.contains(&&*name) => false,
+            _ if sent.data.is_none() && name.trim().eq_ignore_ascii_case("data") => true,
+            _ if is_object && name.trim().to_ascii_lowercase().starts_with("expect") => true,
+            // No client of release 0.1.0 sends these two.
+            Op::Insert | Op::Update if is_object => true,
+            _ if sent.data.is_some() => false,
+            Op::Delete => has_field_of_a_delete(value),
+            _ => is_object || is_settable(&name),
+        };
+        if is_misnamed {
+            sent::refuse_member(&name);
+        }
+    });
 }

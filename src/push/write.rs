@@ -1,242 +1,278 @@
 //! Writes one change.
 //!
 //! An upsert cannot be one INSERT ... ON CONFLICT, which would demand every NOT NULL column of a row
-//! that exists. So a write looks first, and looks again if another transaction got in between.
+//! that exists. So a write finds and locks its row first, and then sets only what differs.
 
 use std::rc::Rc;
 
-use pg::time::{self, DAY};
-use pg::{Column, Field, Kind, Memory, Privilege, Snapshot, Value, session};
+use pg::time::{self, EPOCH};
+use pg::{Column, Field, Memory, Snapshot, Strength, Value};
 
-use super::answer::{Answer, Winner};
-use super::change::{Change, Op};
-use super::destination::Destination;
-use super::statement::{Statement, Stored};
-use crate::caller::rights;
-use crate::error;
-use crate::model::{Layout, Leaf, Rule, Table};
-use crate::rules::{Clock, Intent, WriteContext};
+use super::access::{Access, Claim};
+use super::answer::Outcome;
+use super::change::Change;
+use super::delete::Deletion;
+use super::destination::{Destination, Use};
+use super::fields::Fields;
+use super::row::StoredRow;
+use super::sent::Op;
+use super::statement::Statement;
+use crate::error::{self, in_field};
+use crate::json::Dates;
+use crate::model::{Layout, Rule, Write};
+use crate::rules::{Intent, Verdict, WriteContext};
 
-/// 1970-01-01, which every client can read.
-const EPOCH: i64 = -10_957 * DAY;
-
-/// A rule's clock, and what the change says that it read.
-type Reading<'a> = (Clock<'a>, Option<Value<'a>>);
-
-/// `None` if the row was not as the write had found it: there, or not there.
-type Step<T> = Option<T>;
-
-pub struct Writer<'a> {
-    memory: Memory<'a>,
-    to: &'a Destination<'a>,
-    table: &'a Table,
-    change: &'a Change<'a>,
+pub struct Written<'m> {
+    pub outcome: Outcome,
+    /// As the change left it, or as it was before a DELETE.
+    pub row: Option<StoredRow<'m>>,
+    pub is_removed: bool,
+    pub claims: Vec<Claim<'m>>,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(memory: Memory<'a>, to: &'a Destination, change: &'a Change) -> Self {
-        Self { memory, to, table: &to.table, change }
+impl<'m> Written<'m> {
+    fn new(outcome: Outcome, row: Option<StoredRow<'m>>) -> Self {
+        Self { outcome, row, is_removed: false, claims: Vec::new() }
     }
 
-    pub fn write(&self) -> Answer {
-        let mut exists = self.row_exists();
-        loop {
-            let written = match (self.change.op, exists) {
-                (Op::Upsert, false) => self.insert(),
-                (Op::Upsert, true) => self.overwrite(),
-                (Op::Delete, false) => Some(Answer::applied(Winner::default())),
-                (Op::Delete, true) => self.delete(),
-            };
-            if let Some(answer) = written {
-                return answer;
-            }
-            if self.row_exists() == exists {
-                return self.explain_skip(exists);
-            }
-            exists = !exists;
-            session::check_interrupts();
+    /// For a change of which a part was not carried out.
+    fn in_part(mut self, lost_some: bool) -> Self {
+        if lost_some && self.outcome == Outcome::Applied {
+            self.outcome = Outcome::Merged;
         }
+        self
+    }
+}
+
+/// The change's row, with the lock that writing it takes, if the user may.
+pub fn lock<'m>(access: Access<'m, '_>, change: &Change) -> Option<StoredRow<'m>> {
+    let strength = match change.op {
+        Op::Insert => None,
+        Op::Delete if access.to.table.layout.soft_delete.is_none() => Some(Strength::Delete),
+        _ => Some(Strength::Update),
+    };
+    let lock_for = |row: &StoredRow| strength.filter(|_| access.may_touch(row));
+    StoredRow::find_locked(access.to, access.memory, change.key.whole()?, lock_for)
+}
+
+pub struct Writer<'m, 's> {
+    memory: Memory<'m>,
+    to: &'m Destination<'m>,
+    layout: &'m Layout,
+    access: Access<'m, 's>,
+    change: &'m Change<'m>,
+    data: Fields<'m>,
+    expect: Option<Fields<'m>>,
+}
+
+impl<'m, 's> Writer<'m, 's> {
+    pub fn new(access: Access<'m, 's>, change: &'m Change, dates: Dates) -> Self {
+        let Access { memory, to, .. } = access;
+        let data = Fields::read(memory, to, change.data, dates);
+        data.require_identity(&change.key);
+        let expect = change.expect.map(|json| Fields::read(memory, to, Some(json), dates));
+        let expect = expect.filter(|expect| !expect.all.is_empty());
+        expect.iter().for_each(Fields::require_published);
+        Self { memory, to, layout: &to.table.layout, access, change, data, expect }
     }
 
-    /// Takes the lock that `write` would, if the row is there and the caller may.
-    pub fn lock(&self) {
-        let may_update = |column| rights::may(self.table, Privilege::Update, [column]);
-        if self.table.layout.published.iter().any(may_update) {
-            self.locked(|_| ());
-        }
-    }
-
-    /// The row that the statement leaves.
-    fn run(&self, statement: Statement, fields: &[Field]) -> Step<Winner> {
-        statement.run(self.to, &self.change.key, fields, |row| row.winner())
-    }
-
-    fn locked<T>(&self, read: impl FnMut(Stored) -> T) -> Step<T> {
-        Statement::Lock.run(self.to, &self.change.key, &[], read)
-    }
-
-    /// Raises if the key is taken by a row of another user.
-    fn row_exists(&self) -> bool {
-        let (snapshot, key) = (Snapshot::take(), &self.change.key);
-        let is_in = |leaf: &Leaf| {
-            let mut scan = leaf.by_key.scan(self.memory, &snapshot, key);
-            let Some(row) = scan.next_row() else { return false };
-            if !self.to.is_own(&leaf.layout, &row) {
-                error::row_of_another_user();
-            }
-            // The index may be on a part of the key.
-            let mut parts = leaf.layout.key.iter().zip(key);
-            parts.all(|(column, pushed)| pushed.equals(row.get(column), column.collation))
+    pub fn write(&self) -> Written<'m> {
+        let outcome = match (lock(self.access, self.change), self.change.op) {
+            (Some(stored), _) => return self.write_onto(stored),
+            (None, Op::Update) => Outcome::Gone,
+            (None, Op::Delete) => Outcome::Applied,
+            (None, _) if self.expect.is_some() => Outcome::Conflict,
+            (None, _) if let Some(inserted) = self.insert() => return inserted,
+            // Another transaction has taken the key, or else a trigger has skipped the insert.
+            (None, _) => match lock(self.access, self.change) {
+                Some(rival) => return self.write_onto(rival),
+                None => Outcome::Stale,
+            },
         };
-        self.table.leaves.iter().any(is_in)
+        Written::new(outcome, None)
     }
 
-    /// The write found no row, and nobody else got in between: a policy or a trigger turned it down.
-    fn explain_skip(&self, exists: bool) -> Answer {
-        let stored = exists.then(|| self.run(Statement::Lock, &[])).flatten();
-        let may_be_policy = stored.is_none() || self.change.op == Op::Delete;
-        if exists && self.to.under_policies && may_be_policy {
-            error::refused_by_policy(self.table.name());
-        }
-        Answer::stale(stored.unwrap_or_default())
+    fn key(&self) -> &[Value<'m>] {
+        self.change.key.whole().unwrap_or_default()
     }
 
-    fn fields(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
-        let columns = &self.table.layout.all;
-        self.change.fields.iter().map(|&(place, value)| (&columns[place], value))
+    fn reread(&self) -> Option<StoredRow<'m>> {
+        StoredRow::find(self.to, self.memory, &Snapshot::take(), self.key())
     }
 
-    fn rules(&self) -> std::slice::Iter<'a, Rule> {
-        self.table.entry.config.rules.iter()
+    fn insert(&self) -> Option<Written<'m>> {
+        self.to.require_allowed(Write::Insert);
+        let fields = self.new_fields();
+        let is_in_new_group =
+            || fields.iter().any(|&(it, group)| self.access.is_new_group(it, group));
+        let row = if self.change.key.whole().is_none() {
+            Statement::InsertWithNewKey.write(self.to, self.memory, &[], &fields)?
+        } else if self.to.under_policies && is_in_new_group() {
+            // No policy shows her the row until the trigger that makes her a member has fired.
+            Statement::InsertUnseen.has_row(self.to, &[], &fields).then_some(())?;
+            self.reread().unwrap_or_else(|| error::row_of_another_user())
+        } else {
+            Statement::Insert.write(self.to, self.memory, &[], &fields)?
+        };
+        let lost_some = self.data.has_lost_any(&[Use::Withheld], &row);
+        Some(self.wrote(Outcome::Applied, row, &fields).in_part(lost_some))
     }
 
-    /// `None` if the change has no clock for this rule.
-    fn reading(&self, rule: &'a Rule) -> Option<Reading<'a>> {
-        let (column, value) = self.fields().find(|(column, _)| column.name == rule.clock)?;
-        Some((Clock { rule, column }, value))
+    fn new_fields(&self) -> Vec<Field<'m>> {
+        let key = self.layout.key.iter().enumerate();
+        let key =
+            key.filter_map(|(place, column)| Some((column, Some(self.change.key.part(place)?))));
+        let user = self.to.user_columns().map(|(column, user)| (column, Some(user.value)));
+        let given = self.data.with_use(&[Use::Settable, Use::SettableWhenNew]);
+        let given = given.map(|given| (given.column, self.data.parse(given)));
+        let clocks = self.to.table.entry.config.rules.iter().filter_map(|rule| self.oldest(rule));
+        let mut fields = Vec::from_iter(key.chain(user).chain(given).chain(clocks));
+        fields.retain(|(column, _)| !column.is_generated());
+        // Of two values for one column, the earlier stays.
+        fields.sort_by_key(|(column, _)| column.number);
+        fields.dedup_by_key(|(column, _)| column.number);
+        fields
     }
 
-    /// That of the rule that governs the soft-delete column.
-    fn soft_delete_reading(&self) -> Option<Reading<'a>> {
-        let name = &self.table.layout.soft_delete.as_ref()?.name;
-        self.reading(self.rules().find(|rule| self.table.entry.roles.governs(rule, name))?)
-    }
-
-    fn insert(&self) -> Step<Answer> {
-        let absent = self.rules().filter(|rule| self.reading(rule).is_none());
-        let clocks = absent.filter_map(|rule| self.oldest(rule));
-        let fields: Vec<Field> = self.fields().chain(clocks).collect();
-        self.run(Statement::Insert, &fields).map(Answer::applied)
-    }
-
-    /// An absent clock is the oldest, which its column's default would not be. Only a NOT NULL
-    /// column that holds no time is left to its default.
-    fn oldest(&self, rule: &Rule) -> Option<Field<'a>> {
-        let clock = self.table.layout.named(&rule.clock)?;
+    /// An absent clock is the oldest, which its column's default would not be. That is 1970 in a NOT NULL
+    /// time, since every client can read it. Any other NOT NULL column is left to its default.
+    fn oldest(&self, rule: &Rule) -> Option<Field<'m>> {
+        let clock = self.layout.named(&rule.clock)?;
         let epoch = time::utc_value(EPOCH, clock);
         if clock.not_null { epoch.map(|epoch| (clock, Some(epoch))) } else { Some((clock, None)) }
     }
 
-    fn overwrite(&self) -> Step<Answer> {
-        let mut fields = Vec::from_iter(self.fields().filter(|field| !field.0.always_identity));
-        // No device can clear a soft-delete column that it never sees, so a newer upsert does.
-        let Layout { soft_delete, published, .. } = &self.table.layout;
-        let is_hidden = |column: &&Column| !column.is_generated() && !published.contains(column);
-        if let Some(column) = soft_delete.as_ref().filter(is_hidden)
-            && let Some(reading) = self.soft_delete_reading()
-            && self.was_deleted_before(reading)?
-        {
-            let is_flag = column.ty.kind() == Kind::Bool;
-            fields.push((
-                column,
-                is_flag.then(|| Value::bool(false)).or(Value::integer(0, column.ty)),
-            ));
+    fn write_onto(&self, stored: StoredRow<'m>) -> Written<'m> {
+        let (op, access) = (self.change.op, self.access);
+        if op == Op::Update && stored.is_deleted() && access.is_known(&stored) {
+            return Written::new(Outcome::Gone, None);
+        } else if op == Op::Insert && access.is_known(&stored) && !stored.is_filtered_out() {
+            return self.leave(Outcome::Conflict, stored);
+        } else if !access.may_touch(&stored) {
+            error::row_of_another_user();
         }
-        self.update(&fields, false)
+        // A row that this push has put in a new group is hers only if that group is.
+        let claims = access.claims(&stored, &[]);
+        let mut written = match op {
+            Op::Insert => self.leave(Outcome::Conflict, stored),
+            Op::Delete if stored.deletion().is_some() && self.expect.is_some() => {
+                self.leave(Outcome::Applied, stored)
+            }
+            _ if !self.is_as_expected(&stored) => self.leave(Outcome::Conflict, stored),
+            Op::Delete => self.delete(stored),
+            Op::Upsert | Op::Update => self.overwrite(stored),
+        };
+        written.claims.extend(claims);
+        written
     }
 
-    /// A tie will not do: it may be a repeat from before the delete.
-    fn was_deleted_before(&self, (clock, incoming): Reading) -> Step<bool> {
-        let is_newer = |row: &Stored| clock.order(incoming, row.get(clock.column)).is_gt();
-        self.locked(|row| row.deletion().is_some() && is_newer(&row))
+    /// A row that counts as deleted has no values that a device could know.
+    fn is_as_expected(&self, stored: &StoredRow) -> bool {
+        let Some(expect) = &self.expect else { return true };
+        self.require_visible();
+        !stored.is_deleted() && expect.all.iter().all(|&given| expect.matches(given, stored))
     }
 
-    fn update(&self, fields: &[Field<'a>], unconditional: bool) -> Step<Answer> {
-        let assigned = self.without_unchanged_unique_values(fields)?;
-        if assigned.is_empty() {
-            return self.run(Statement::Select, &[]).map(Answer::applied);
-        }
-        let update = || self.run(Statement::Update, &assigned);
-        if self.rules().len() == 0 && self.table.layout.watermark.is_none() {
-            return update().map(Answer::applied);
-        }
-        let columns = fields.iter().map(|(column, _)| column.name.clone()).collect();
-        let intent = Rc::new(Intent { columns, unconditional, verdict: Default::default() });
-        let winner = WriteContext::Push(Rc::clone(&intent)).around(self.table.oid(), update)?;
-        Some(Answer::judged(winner, intent.verdict.get()))
+    /// For an answer that no statement gives, and that no policy has therefore judged.
+    fn leave(&self, outcome: Outcome, stored: StoredRow<'m>) -> Written<'m> {
+        self.require_visible();
+        Written::new(outcome, Some(stored))
     }
 
-    /// With a BEFORE trigger, Postgres picks the row lock by the SET list and not by what changes. A
-    /// unique column there would make this write and the foreign-key checks of others wait for each other.
-    fn without_unchanged_unique_values(&self, fields: &[Field<'a>]) -> Step<Vec<Field<'a>>> {
-        let is_unique = |column: &Column| self.to.is_in_unique_index(&column.name);
-        if !fields.iter().any(|(column, _)| is_unique(column)) {
-            return Some(fields.to_vec());
+    fn require_visible(&self) {
+        if self.to.under_policies && !Statement::Select.has_row(self.to, self.key(), &[]) {
+            error::refused_by_policy(self.to.table.name());
         }
-        self.locked(|row| {
-            let stays = |column, new| is_unique(column) && Value::same_image(row.get(column), new);
-            fields.iter().copied().filter(|&(column, new)| !stays(column, new)).collect()
-        })
     }
 
-    /// The trigger judges a delete that is an update of a column under a rule. Any other is judged
-    /// here, by the row's rule.
-    fn delete(&self) -> Step<Answer> {
-        if let Some(reading) = self.soft_delete_reading() {
-            return self.update(&self.deleting_fields(Some(reading))?, false);
-        }
-        let row_rule = self.rules().find(|rule| rule.columns.is_none());
-        let reading = row_rule.and_then(|rule| self.reading(rule));
-        if let Some(reading) = reading
-            && let Some(winner) = self.row_that_beats(reading)?
-        {
-            return Some(Answer::stale(winner));
-        }
-        if self.table.layout.soft_delete.is_some() {
-            return self.update(&self.deleting_fields(reading)?, true);
-        }
-        let key = self.run(Statement::Delete, &[])?.key;
-        Some(Answer::applied(Winner { key, ..Winner::default() }))
+    fn wrote(&self, outcome: Outcome, row: StoredRow<'m>, fields: &[Field]) -> Written<'m> {
+        Written { claims: self.access.claims(&row, fields), ..Written::new(outcome, Some(row)) }
     }
 
-    fn row_that_beats(&self, (clock, incoming): Reading) -> Step<Option<Winner>> {
-        let loses = |row: &Stored| !clock.wins(incoming, row.get(clock.column), true);
-        self.locked(|row| loses(&row).then(|| row.winner()))
+    fn deletion<'d>(&'d self, stored: &'d StoredRow<'m>) -> Deletion<'d, 'm> {
+        Deletion { memory: self.memory, table: &self.to.table, data: &self.data, stored }
     }
 
-    /// What a soft delete sets: its column, and the change's clock.
-    fn deleting_fields(&self, reading: Option<Reading<'a>>) -> Step<Vec<Field<'a>>> {
-        let column = self.table.layout.soft_delete.as_ref()?;
-        // A repeat keeps the time of the first delete.
-        let earlier = self.locked(|row| row.deletion().map(|value| value.copied(self.memory)))?;
-        let given = self.fields().find(|field| field.0 == column && column.ty.is_integer());
-        let given = given.and_then(|(_, value)| value.filter(|_| Layout::means_deleted(value)));
-        let deletion = (column, Some(given.or(earlier).unwrap_or_else(|| deleted_now(column))));
-        Some(match reading.map(|(clock, value)| (clock.column, value)) {
-            Some(clock) if clock.0 != column => vec![clock, deletion],
-            // The column is its own clock.
-            Some(clock) if Layout::means_deleted(clock.1) => vec![clock],
-            _ => vec![deletion],
-        })
-    }
-}
+    fn overwrite(&self, stored: StoredRow<'m>) -> Written<'m> {
+        let settable = || self.data.with_use(&[Use::Settable]);
+        let mut edits = Vec::from_iter(settable().filter_map(|it| self.data.edit(it, &stored)));
+        edits.extend(self.deletion(&stored).undoing());
+        self.require_ops_for(&edits, &stored);
+        let lost_some = self.data.has_lost_any(&[Use::Withheld, Use::SettableWhenNew], &stored);
+        let was_deleted = stored.deletion().is_some();
+        let mut written = self.update(stored, &edits, settable().map(|given| given.column), false);
 
-/// What a soft-delete column holds for a row that is deleted at this moment.
-fn deleted_now(column: &Column) -> Value<'static> {
-    match column.ty.kind() {
-        Kind::Int8 => Value::int8((time::now() - EPOCH) / 1000),
-        _ => Value::integer(1, column.ty)
-            .or_else(|| time::local_value(time::now(), column.ty))
-            .unwrap_or(Value::bool(true)),
+        // The device takes the row for a live one, and must hear that it is not.
+        let is_deleted = written.row.as_ref().is_some_and(|row| row.deletion().is_some());
+        let soft_delete = self.layout.soft_delete.as_ref();
+        let stays_deleted = was_deleted
+            && is_deleted
+            && soft_delete.is_some_and(|it| self.data.settable(it).is_none());
+        if stays_deleted && edits.is_empty() {
+            written.outcome = Outcome::Stale;
+        }
+        written.in_part(lost_some || stays_deleted)
+    }
+
+    fn require_ops_for(&self, edits: &[Field], stored: &StoredRow) {
+        for &(column, value) in edits {
+            let deletes = self.layout.soft_delete.as_ref() == Some(column)
+                && Layout::means_deleted(value)
+                && stored.deletion().is_none();
+            in_field(&column.name, || {
+                self.to.require_allowed(Write::Update);
+                deletes.then(|| self.to.require_allowed(Write::Delete));
+            });
+        }
+    }
+
+    /// `given` are the columns that the change has, beside those that it alters.
+    fn update(
+        &self,
+        stored: StoredRow<'m>,
+        edits: &[Field],
+        given: impl Iterator<Item = &'m Column>,
+        unconditional: bool,
+    ) -> Written<'m> {
+        if edits.is_empty() {
+            return self.leave(Outcome::Applied, stored);
+        }
+        let altered = edits.iter().map(|(column, _)| column.number);
+        let columns = given.map(|column| column.number).chain(altered).collect();
+        let (table, verdict) = (Rc::clone(&self.to.table), Default::default());
+        let intent = Rc::new(Intent { table, columns, unconditional, verdict });
+        let update = || Statement::Update.write(self.to, self.memory, self.key(), edits);
+        let row = WriteContext::Push(Rc::clone(&intent)).around(self.to.table.oid(), update);
+        match (row, intent.verdict.get()) {
+            (Some(row), Some(Verdict::Part)) => self.wrote(Outcome::Merged, row, edits),
+            (Some(row), _) => self.wrote(Outcome::Applied, row, edits),
+            (None, Some(Verdict::Lost)) => Written::new(Outcome::Stale, Some(stored)),
+            (None, Some(Verdict::Unchanged)) => Written::new(Outcome::Applied, Some(stored)),
+            (None, _) => self.explain_skip(),
+        }
+    }
+
+    fn delete(&self, stored: StoredRow<'m>) -> Written<'m> {
+        let deletion = self.deletion(&stored);
+        if !deletion.wins() {
+            return self.leave(Outcome::Stale, stored);
+        } else if let Some(column) = &self.layout.soft_delete {
+            let edits = deletion.edits(column);
+            return self.update(stored, &edits, std::iter::empty(), true);
+        }
+        match Statement::Delete.write(self.to, self.memory, self.key(), &[]) {
+            Some(row) => Written { is_removed: true, ..Written::new(Outcome::Applied, Some(row)) },
+            None => self.explain_skip(),
+        }
+    }
+
+    /// A statement found no row, though ours is locked: a policy or a trigger turned it down. Nothing can
+    /// ask the policies for DELETE without deleting.
+    fn explain_skip(&self) -> Written<'m> {
+        let may_update = || Statement::Lock.has_row(self.to, self.key(), &[]);
+        if self.to.under_policies && (self.change.op == Op::Delete || !may_update()) {
+            error::refused_by_policy(self.to.table.name());
+        }
+        Written::new(Outcome::Stale, self.reread())
     }
 }

@@ -3,7 +3,9 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use pg::{Oid, finally, trigger_depth};
+use pg::{Column, Oid, finally, trigger_depth};
+
+use crate::model::Table;
 
 #[derive(Clone)]
 pub enum WriteContext {
@@ -14,18 +16,31 @@ pub enum WriteContext {
 
 /// An UPDATE alone cannot say that a clock is absent rather than unchanged.
 pub struct Intent {
-    /// The columns that the change has.
-    pub columns: Vec<String>,
-    /// A delete with no clock wins over any.
+    pub table: Rc<Table>,
+    /// The numbers of that table's columns that the change has, whether or not it alters them.
+    pub columns: Vec<i16>,
+    /// The push has judged a delete by itself.
     pub unconditional: bool,
-    /// The trigger's answer.
-    pub verdict: Cell<Verdict>,
+    /// The trigger's answer, if the write came as far as that.
+    pub verdict: Cell<Option<Verdict>>,
 }
 
-#[derive(Default, Clone, Copy)]
-pub struct Verdict {
-    pub rejected_some: bool,
-    pub changed_some: bool,
+impl Intent {
+    /// The column may be a partition's.
+    pub(super) fn has(&self, column: &Column) -> bool {
+        self.table.layout.named(&column.name).is_some_and(|own| self.columns.contains(&own.number))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Whole,
+    /// Some of what the push would alter lost to stored values.
+    Part,
+    /// All of it did. The row is left alone.
+    Lost,
+    /// The application's triggers have made the row what it was. It is left alone.
+    Unchanged,
 }
 
 /// A table and a trigger depth. The application's own triggers write at greater ones.

@@ -5,7 +5,7 @@ mod context;
 mod draft;
 mod merge;
 
-pub use clock::Clock;
+pub use clock::{Clocks, Said};
 pub use context::{Intent, Verdict, WriteContext};
 pub use draft::Draft;
 pub use merge::Rules;

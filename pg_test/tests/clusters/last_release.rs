@@ -3,6 +3,7 @@
 
 use syncfeed_tests::{Change, Cluster, Device, Session};
 
+use crate::pushes;
 use crate::sharing::{self, SHARE, TABLES, TRACK};
 use crate::support::application;
 use crate::support::books::{self, reset_tables};
@@ -279,8 +280,8 @@ fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_tri
         "CREATE ROLE chosen; CREATE ROLE lucky;
          REVOKE ALL ON FUNCTION sync_pull(text, text, int, regclass[], text) FROM PUBLIC;
          GRANT EXECUTE ON FUNCTION sync_pull(text, text, int, regclass[], text) TO chosen;
-         CREATE ROLE dba; REVOKE ALL ON PROCEDURE sync_track, sync_track_unread FROM PUBLIC;
-         GRANT EXECUTE ON PROCEDURE sync_track, sync_track_unread TO dba WITH GRANT OPTION;
+         CREATE ROLE dba; REVOKE ALL ON PROCEDURE sync_track, sync_track_unread, sync_merge_rule FROM PUBLIC;
+         GRANT EXECUTE ON PROCEDURE sync_track, sync_track_unread, sync_merge_rule TO dba WITH GRANT OPTION;
          ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO lucky; ALTER DEFAULT PRIVILEGES GRANT ALL ON FUNCTIONS TO lucky;
          CREATE TABLE tags (tag text);
          CREATE FUNCTION log_tag() RETURNS event_trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO tags VALUES (tg_tag); END';
@@ -293,11 +294,17 @@ fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_tri
     let holders = db.rows(
         "SELECT proname, string_agg(concat(grantee::regrole, CASE WHEN is_grantable THEN '*' END), ',')
          FROM pg_proc, aclexplode(proacl) WHERE grantee <> proowner AND proargtypes[0] IN ('text'::regtype, 'regclass'::regtype)
-         AND proname ~ 'sync_(track|track_unread|share|unshare|fetch|groups)$' GROUP BY 1 ORDER BY 1",
+         AND proname ~ 'sync_(track|track_unread|share|unshare|fetch|groups|allow_push|merge_rule)$' GROUP BY 1 ORDER BY 2, 1",
     );
-    let new_ones = ["sync_fetch|chosen", "sync_groups|chosen", "sync_share|chosen"];
-    let made_anew = ["sync_track|dba*", "sync_track_unread|dba*", "sync_unshare|chosen"];
-    assert_eq!(holders, [new_ones, made_anew].concat());
+    let new_ones = [
+        "sync_allow_push|chosen",
+        "sync_fetch|chosen",
+        "sync_groups|chosen",
+        "sync_share|chosen",
+        "sync_unshare|chosen",
+    ];
+    let made_anew = ["sync_merge_rule|dba*", "sync_track|dba*", "sync_track_unread|dba*"];
+    assert_eq!(holders, [&new_ones[..], &made_anew].concat());
     assert_eq!(old.rows("SELECT DISTINCT state FROM sync_tables"), ["ready"]);
 }
 
@@ -350,5 +357,25 @@ fn the_old_library_refuses_a_table_that_has_a_parent_or_a_filter() {
         ] {
             old.refuses(statement, "22023");
         }
+    }
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn a_push_record_needs_the_update_and_a_new_rule_stops_the_old_library() {
+    const OLD_PUSH: &str = r#"SELECT outcome FROM sync_push('ann', '[{"table": "notes", "op": "upsert", "key": {"id": 0}}]')"#;
+    for rule in
+        ["sync_allow_push('notes', '{}')", "sync_merge_rule('notes', 'edited', unit => 'ms')"]
+    {
+        let update = Update::start();
+        update.cluster.connect().run(pushes::NOTES);
+        let (mut old, mut new) = update.install_files();
+        assert_eq!(new.one(OLD_PUSH), "applied");
+        assert!(new.refuses(&pushes::push(1), "55000").hint().unwrap().contains("UPDATE"));
+        update.update_catalog();
+        assert_eq!([new.one(&pushes::push(1)), new.one(&pushes::push(1))], [r#"{"id":1}"#; 2]);
+        assert_eq!(old.one(OLD_PUSH), "applied");
+        new.run(&format!("CALL {rule}"));
+        old.refuses(OLD_PUSH, "22023");
     }
 }

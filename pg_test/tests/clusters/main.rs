@@ -15,6 +15,7 @@ mod parents;
 mod pg_upgrade;
 mod pgbouncer;
 mod prepared;
+mod pushes;
 mod recovery;
 mod releases;
 mod restart;

@@ -167,25 +167,60 @@ fn data_is_what_to_json_gives_under_default_settings() {
     );
 }
 
+const FEED: &str = "SELECT data FROM public.sync_changes_since('a') WHERE op = 'upsert' ORDER BY (key ->> 'id')::int";
+
+fn upserts(rows: &[String]) -> String {
+    let upsert = |row: &String| {
+        let (id, _) = row.split_once(',').unwrap();
+        format!(r#"{{"table": "t", "op": "upsert", "key": {id}}}, "data": {row}}}"#)
+    };
+    format!("[{}]", Vec::from_iter(rows.iter().map(upsert)).join(","))
+}
+
+/// The rows of the answers that are `applied`.
+fn push(db: &mut Session, changes: &str) -> Vec<String> {
+    db.rows(&format!(
+        "SELECT data FROM public.sync_push('a', $push${changes}$push$) WHERE outcome = 'applied'"
+    ))
+}
+
 #[test]
-fn whatever_the_feed_gives_can_be_pushed_back_unchanged() {
+fn whatever_the_feed_gives_can_be_pushed_back_and_alters_nothing() {
     let (_cluster, mut db) = all_types();
+    // Neither the cast nor an array's JSON has all of the value.
     db.run(
-        "SET syncfeed.max_page_bytes = '100MB'; UPDATE t SET c25 = NULL WHERE c25::text LIKE ' %'",
+        "ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED, ADD ticket bigint GENERATED ALWAYS AS IDENTITY;
+         CREATE TYPE span AS RANGE (subtype = int);
+         CREATE FUNCTION width(span) RETURNS json IMMUTABLE RETURN json_build_object('width', upper($1) - lower($1));
+         CREATE CAST (span AS json) WITH FUNCTION width(span);
+         ALTER TABLE t ADD span span DEFAULT '[1,5)', ADD spans span[] DEFAULT '{\"[2,3)\"}', ADD shifted int[] DEFAULT '[0:1]={1,2}'",
     );
-    db.run("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (id * 2) STORED, ADD ticket bigint GENERATED ALWAYS AS IDENTITY");
-    let feed = "SELECT data FROM public.sync_changes_since('a') WHERE op = 'upsert' ORDER BY (key ->> 'id')::int";
-    db.run(ODD_SETTINGS);
-    for (as_text, first) in [(false, "SELECT"), (true, "DELETE FROM public.t")] {
+    db.run(&format!("{ODD_SETTINGS}; SET syncfeed.max_page_bytes = '100MB'"));
+    let stored = "SELECT md5(string_agg(t::text, '' ORDER BY id)) FROM public.t";
+    for as_text in [false, true] {
         db.run(&format!("CALL public.sync_track('public.t', 'u', numbers_as_text => {as_text})"));
-        let before = db.rows(feed);
-        db.run(
-            "DROP TABLE IF EXISTS pg_temp.sent; CREATE TEMP TABLE sent AS
-             SELECT json_agg(json_build_object('table', table_name, 'op', op, 'key', key, 'data', data) ORDER BY (key ->> 'id')::int) AS changes
-             FROM public.sync_changes_since('a') WHERE op = 'upsert'",
-        );
-        db.run(first);
-        assert!(db.rows("SELECT data FROM pg_temp.sent, public.sync_push('a', changes) WHERE outcome = 'applied'") == before);
-        assert!(db.rows(feed) == before);
+        let (rows, before) = (db.rows(FEED), db.one(stored));
+        let as_given = upserts(&rows);
+        // As a client has them: with their members sorted, and other blanks.
+        let parsed: serde_json::Value = as_given.parse().unwrap();
+        for changes in [as_given, format!(r#"{{"changes": {parsed:#}}}"#)] {
+            assert!(push(&mut db, &changes) == rows);
+            assert_eq!(db.one(stored), before);
+        }
+    }
+}
+
+#[test]
+fn whatever_the_feed_gives_can_be_pushed_as_a_new_row() {
+    let (_cluster, mut db) = all_types();
+    // A push may not bring the JSON that has U+0000.
+    db.run("UPDATE t SET c25 = NULL WHERE c25::text LIKE ' %'");
+    db.run(&format!("{ODD_SETTINGS}; SET syncfeed.max_page_bytes = '100MB'"));
+    for (as_text, form) in [(true, "@"), (false, r#"{"changes": @}"#)] {
+        db.run(&format!("CALL public.sync_track('public.t', 'u', numbers_as_text => {as_text})"));
+        let rows = db.rows(FEED);
+        db.run("DELETE FROM public.t");
+        assert!(push(&mut db, &form.replace('@', &upserts(&rows))) == rows);
+        assert!(db.rows(FEED) == rows);
     }
 }

@@ -149,7 +149,7 @@ fn private_tables_stay_private_whatever_the_default_privileges() {
     ]);
     let open = "SELECT count(*), bool_or(has_table_privilege(oid, 'SELECT, INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER'))
                 FROM pg_class WHERE relnamespace = 'syncfeed'::regnamespace AND relkind = 'r'";
-    assert_eq!(db.one(open), "8|f");
+    assert_eq!(db.one(open), "9|f");
     for attempt in [
         "CREATE TABLE syncfeed.mine ()",
         "SELECT syncfeed.unstore(1)",

@@ -231,7 +231,7 @@ fn a_newer_upsert_clears_a_soft_delete_that_is_not_published() {
     ];
     assert_eq!(
         db.rows(&format!("SELECT outcome, data ->> 'page' FROM {}", push_call(&changes))),
-        ["applied|", "stale|", "applied|", "applied|", "applied|2"]
+        ["applied|", "stale|", "stale|", "merged|", "applied|2"]
     );
 }
 

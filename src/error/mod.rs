@@ -1,8 +1,13 @@
 //! The product's errors, each with its SQLSTATE, detail and hint. `pg::error` has the wrappers' own.
 
+mod push;
+
 use pg::SqlState::*;
-pub use pg::error::{clip, internal, misused_trigger, null_argument, other_declaration};
+pub use pg::error::{
+    clip, internal, misused_trigger, nul_in_text, null_argument, other_declaration,
+};
 use pg::{Failure, errors};
+pub use push::*;
 use syncfeed_cursor::{DecodeError, MAX_LENGTH};
 
 pub const MEND: &str =
@@ -180,25 +185,15 @@ errors! {
     unknown_peer(table: &str, peer: &str): ERRCODE_NO_DATA_FOUND,
         "the user has no peer \"{peer}\" in table \"{table}\"", "Insert the peer's row first.";
 
-    // Pushes
-    too_many_changes(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-        "a push takes at most {most} changes", "Send them in several calls.";
-    malformed_push(problem: &str): ERRCODE_INVALID_PARAMETER_VALUE,
-        "{problem}", "Send an array of {{\"table\", \"op\", \"key\", \"data\"}}, where op is \"upsert\" or \"delete\".";
-    unknown_column(table: &str): ERRCODE_UNDEFINED_COLUMN,
-        "table \"{table}\" has no such column", "Names are case-sensitive; the table's reset row lists them.";
-    unpublished_column(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "table \"{table}\" does not publish this column", "Leave it out.";
+    // Values
     wrong_json_type(found: &str, wanted: &str): ERRCODE_INVALID_TEXT_REPRESENTATION,
         "{found} is not a value of type {wanted}", "Send values as the feed gives them.";
-    read_only_table(table: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "table \"{table}\" goes to everyone, and takes no pushes", "Write it with SQL on the server.";
-    closed_table(table: &str, reason: &str, hint: &str): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "table \"{table}\" takes no pushes, because {reason}", "{hint}";
-    row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "the row is not this user's", "A push writes only the rows that user_id owns.";
-    parent_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
-        "the row's parent is missing, or is not this user's", "A push writes only the rows that user_id owns.";
+    unclear_time(text: &str, problem: &str, example: &str): ERRCODE_INVALID_DATETIME_FORMAT,
+        "\"{text}\" {problem}; write it like \"{example}\"", "Send dates and times in ISO 8601. One with no offset is in UTC.";
+    half_surrogate_pair(): ERRCODE_INVALID_TEXT_REPRESENTATION,
+        "a string has half of a surrogate pair", "Postgres's JSON operators refuse it. It comes of cutting a text in the middle of a character.";
+    json_too_deep(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "the JSON is nested more than {most} levels deep", "Flatten it, or store it as text.";
 
     // A private schema that has been tampered with
     no_private_table(name: &str): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
@@ -207,6 +202,8 @@ errors! {
         "pg_syncfeed's table syncfeed.{name} must keep its columns and its persistence", "Leave it as CREATE EXTENSION made it. An index of your own does no harm.";
     no_history_index(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table syncfeed.history lacks its index", "Run REINDEX TABLE syncfeed.history, or create an index on (relid, owner_hash, is_reset, version, sequence).";
+    no_devices_index(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        "table syncfeed.devices lacks its index", "Run REINDEX TABLE syncfeed.devices, or give it a primary key on (feed, user_id, device).";
     no_secret(): ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
         "table syncfeed.instance holds no usable secret", "Empty it, and run INSERT INTO syncfeed.instance DEFAULT VALUES. Devices then download all again.";
 }
@@ -302,18 +299,10 @@ pub fn in_request_filter(mut failure: Failure, table: &str, column: &str) -> ! {
     failure.raise()
 }
 
-/// Names the change, counted from 1, that an error is about. The words of an application's own
-/// error stay as they are.
-pub fn in_change(mut failure: Failure, index: usize, field: Option<&str>) -> ! {
-    let in_field = field.map(|field| format!(", field \"{}\"", clip(field))).unwrap_or_default();
-    let place = format!("change {}{in_field}", index + 1);
-    // Bad data, a broken constraint, and a refusal.
-    if field.is_some() || failure.is_in_class(&["22", "23", "42"]) {
-        failure.message = format!("{place}: {}", failure.message);
-        let hint = "Nothing was written. Correct or drop this change, and push again.";
-        failure.hint.get_or_insert_with(|| hint.to_owned());
-    } else {
-        failure.detail.get_or_insert_with(|| format!("It happened at {place} of the push."));
+/// Postgres's own hint for a bad time is about a setting, which does not apply here.
+pub fn in_time(mut failure: Failure, example: &str) -> ! {
+    if failure.is_in_class(&["22"]) && failure.is_from_postgres() {
+        failure.hint = Some(format!("Send it in ISO 8601, like \"{example}\"."));
     }
     failure.raise()
 }
