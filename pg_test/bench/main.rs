@@ -7,6 +7,7 @@ mod growth;
 mod losses;
 mod measure;
 mod parents;
+mod pushes;
 mod reading;
 mod sharing;
 mod writing;
@@ -19,7 +20,7 @@ const PARTS: [Part; 10] = [
     ("reading", reading::run),
     ("writing", writing::run),
     ("watermarks", writing::watermarks),
-    ("push", writing::push),
+    ("push", pushes::run),
     ("growth", growth::run),
     ("losses", losses::run),
     ("mirror", reading::mirror),

@@ -5,7 +5,7 @@
 //! that are kept slow every snapshot in the cluster. So a change is rehearsed in a subtransaction that is
 //! rolled back, and if it passes, is written again with none. One that others could cure waits for them.
 
-use pg::{deferred, session};
+use pg::{Scratch, deferred, session};
 
 use super::answer::Answer;
 use super::attempt::{Attempt, Setback, Stage};
@@ -43,6 +43,8 @@ pub struct Triage<'p, 'a> {
     previous: Vec<Option<usize>>,
     states: Vec<State>,
     effort_left: usize,
+    /// A rollback does not free the memory of the triggers that it interrupts.
+    scratch: Scratch<'a>,
     verdicts: Verdicts,
 }
 
@@ -64,7 +66,16 @@ impl<'p, 'a> Triage<'p, 'a> {
             }
         }
         let effort_left = EFFORT + 2 * states.len();
-        Self { attempt, order, previous, states, effort_left, verdicts: Verdicts::default() }
+        let scratch = Scratch::new(attempt.batch.memory);
+        Self {
+            attempt,
+            order,
+            previous,
+            states,
+            effort_left,
+            scratch,
+            verdicts: Verdicts::default(),
+        }
     }
 
     pub fn run(mut self, checks_deferred: bool) -> Verdicts {
@@ -175,12 +186,13 @@ impl<'p, 'a> Triage<'p, 'a> {
     /// Whether a step passes, in the presence of rows whose own triggers do not fire.
     fn rehearse(&mut self, unchecked: &[usize], step: &[usize]) -> Result<(), Setback> {
         let attempt = &mut self.attempt;
-        let outcome = session::rehearse(|| {
+        let run = || {
             attempt.write(unchecked);
             attempt.forget_claims();
             attempt.step(step);
             attempt.check_claims();
-        });
+        };
+        let outcome = self.scratch.run(|_| session::rehearse(run));
         outcome.map_err(|failure| attempt.setback(failure))
     }
 

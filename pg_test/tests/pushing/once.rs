@@ -19,18 +19,18 @@ fn a_repeat_writes_nothing_and_gives_the_first_outcomes_and_keys_with_todays_row
         upsert("nope", 5, json!({})),
     ];
     let push = with(numbered(7, &changes), "atomic", json!(false));
-    let columns = "table_name, key, outcome, coalesce(data ->> 'page', data ->> 'code')";
+    let columns = "table_name, key ->> 'id', outcome, coalesce(data ->> 'page', data ->> 'code')";
     let mut answers = [
-        r#"books|{"id":1}|applied|2"#.to_owned(),
+        "books|1|applied|2".to_owned(),
         db.rows(&select(columns, "ann", &push)).remove(1),
-        r#"books|{"id":3}|rejected|23514"#.into(),
-        r#"books|{"id":4}|gone|"#.into(),
-        r#"nope|{"id":5}|rejected|55000"#.into(),
+        "books|3|rejected|23514".into(),
+        "books|4|gone|".into(),
+        "nope|5|rejected|55000".into(),
     ];
     assert_eq!(db.rows(&select(columns, "ann", &push)), answers);
 
     db.run("UPDATE books SET page = 9; INSERT INTO books VALUES (4, 'ann'); ALTER TABLE books DROP CONSTRAINT books_page_check");
-    answers[0] = r#"books|{"id":1}|applied|9"#.into();
+    answers[0] = "books|1|applied|9".into();
     answers[1] += "9";
     // A client that has parsed its queue writes it with other blanks and escapes, and in another order.
     let respelled = db.one(&format!("SELECT $push${push}$push$::jsonb")).replace('É', "\\u00c9");
@@ -71,7 +71,7 @@ fn the_record_of_a_push_keeps_its_form() {
     );
     assert_eq!(
         db.one("SELECT fingerprint, answers FROM syncfeed.devices"),
-        r#"FINGERPRINT|[[0,"applied","{\"id\":1000}"],[1,"gone",null]]"#
+        r#"8059990903054238981|[[0,"applied","{\"id\":1000}"],[1,"gone",null]]"#
     );
 }
 
