@@ -192,6 +192,8 @@ errors! {
         "\"{text}\" {problem}; write it like \"{example}\"", "Send dates and times in ISO 8601. One with no offset is in UTC.";
     half_surrogate_pair(): ERRCODE_INVALID_TEXT_REPRESENTATION,
         "a string has half of a surrogate pair", "Postgres's JSON operators refuse it. It comes of cutting a text in the middle of a character.";
+    exponent_too_large(number: &str): ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
+        "the exponent of \"{number}\" has more than three digits", "Write the number out, or store it as text.";
     json_too_deep(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "the JSON is nested more than {most} levels deep", "Flatten it, or store it as text.";
 

@@ -22,14 +22,30 @@ pub fn require(json: &str) {
                 Some(text) if text.contains('\0') => error::nul_in_text(),
                 Some(_) => {}
             },
-            Token::Word(word) if may_overflow(word) => {
-                Scratch::once(|memory| _ = literal::parse(memory, word, Type::NUMERIC, -1));
-            }
-            _ => {}
+            Token::Word(word) => require_modest(word),
+            Token::String { .. } => {}
         }
     }
 }
 
-fn may_overflow(word: &str) -> bool {
-    word.len() > 1000 || word.split_once(['e', 'E']).is_some_and(|(_, exponent)| exponent.len() > 3)
+/// For `jsonb`, which refuses the rest by itself.
+pub fn require_modest_numbers(json: &str) {
+    for token in Tokens::of(json) {
+        if let Token::Word(word) = token {
+            require_modest(word);
+        }
+    }
+}
+
+/// Postgres writes a number out in full, so `1e100000` would take 100 kB in every page. Any that a float
+/// can hold is fine.
+pub fn require_modest(number: &str) {
+    let exponent = number.split_once(['e', 'E']).map(|(_, exponent)| exponent.trim());
+    let digits =
+        exponent.unwrap_or_default().trim_start_matches(['+', '-']).trim_start_matches('0');
+    if digits.len() > 3 && digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        error::exponent_too_large(&error::clip(number));
+    } else if number.len() > 1000 {
+        Scratch::once(|memory| _ = literal::parse(memory, number, Type::NUMERIC, -1));
+    }
 }

@@ -78,7 +78,11 @@ impl<'m> Reader<'m> {
         let raw = json.get();
         self.domain.admit(match raw.as_bytes().first() {
             Some(b'n') => None,
-            _ if is_json(self.ty) => Some(self.parse(raw)),
+            _ if self.ty.kind() == Kind::Jsonb => {
+                storable::require_modest_numbers(raw);
+                Some(self.parse(raw))
+            }
+            _ if self.ty.kind() == Kind::Json => Some(self.parse(raw)),
             Some(b'"') => Some(self.scalar(&self.decoded(json::string(json)))),
             Some(b'[') if self.ty.is_vector() => Some(self.vector(json)),
             Some(b'[') if self.ty.kind() == Kind::Array => Some(self.array(json)),
@@ -93,6 +97,8 @@ impl<'m> Reader<'m> {
             let is_plain = !text.contains(['.', 'e', 'E']);
             let whole = (!is_plain).then(|| whole_number(text)).flatten();
             return self.parse(whole.map(|whole| whole.to_string()).as_deref().unwrap_or(text));
+        } else if self.ty.kind() == Kind::Numeric {
+            storable::require_modest(text);
         }
         self.dates.check(text, self.ty);
         match times::example(self.ty) {

@@ -5,6 +5,7 @@ use std::cell::{Cell, OnceCell};
 use pgrx::pg_sys::{self, ErrorData, Oid, emit_log_hook_type};
 
 use crate::failure::class_of;
+use crate::session;
 
 thread_local! {
     static WITHHOLDING: Cell<bool> = const { Cell::new(false) };
@@ -23,6 +24,11 @@ pub fn check_from_now_on() {
     let mut all = pg_sys::ConstraintsSetStmt { type_, ..Default::default() };
     // SAFETY: with no names the statement is about all constraints, and nothing keeps it.
     unsafe { pg_sys::AfterTriggerSetState(&mut all) }
+}
+
+/// Raises as the commit would now. The checks stay pending.
+pub fn try_checks() {
+    session::rehearse(check_from_now_on).unwrap_or_else(|failure| failure.raise());
 }
 
 /// Until the transaction ends, the DETAIL of a broken constraint goes to the log and not to the client.

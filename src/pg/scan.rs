@@ -189,14 +189,15 @@ impl<'a> Scan<'a> {
     /// Waits for a lock on the row that was last fetched. False if the row was replaced first.
     pub fn lock(&mut self, strength: Strength) -> bool {
         let slot = self.filled_slot();
+        // As in a statement, the table comes before its rows.
+        crate::lock(self.table.oid(), Lock::Write);
         // SAFETY: the slot is the table's, and holds the same row if the lock is taken.
         let lock = || unsafe { self.table.lock_row((*slot).tts_tid, strength as _, true, slot) };
         self.has_row = self.memory.enter(lock) == RowLock::Taken;
         self.has_row
     }
 
-    /// Updates the row that was last fetched, with no statement and no trigger. The caller has locked it,
-    /// and its table for writing.
+    /// Updates the row that was last fetched, with no statement and no trigger. The caller has locked it.
     pub fn update(self, edits: &[Field]) {
         // SAFETY: the tuple is made from one of the table's. Postgres raises if the row is not locked, and
         // has changed.

@@ -1,25 +1,23 @@
-//! Whether a change may have its row, and put it where it does.
-//!
-//! A stored row is judged by the user's groups before the push. A new row may also be in a group that the
-//! push gives her, which is not known until its triggers have fired. Such a row is written on a claim, and
-//! the push is undone if that proves unfounded.
+//! Whether a change may have its row, and put it where it does. A stored row is judged by the user's groups
+//! before the push. A new row may also be in a group that the push gives her, and so makes a claim.
 
-use pg::{Column, Field, Memory, Value, session};
+use pg::{Field, Memory, Value, session};
 
+use super::claims::{Claims, refuse_owner};
 use super::destination::Destination;
 use super::row::StoredRow;
 use super::standing::{Standing, is_by_her};
-use crate::error::{self, in_field};
-use crate::model::Link;
-
-/// The place of an owner column, and a group in it.
-pub type Claim<'m> = (usize, Value<'m>);
+use crate::model::Registry;
+use crate::parents::{Guard, Tie};
 
 #[derive(Clone, Copy)]
 pub struct Access<'m, 's> {
     pub memory: Memory<'m>,
     pub to: &'m Destination<'m>,
     pub before: &'m Standing<'s>,
+    pub claims: &'m Claims<'s>,
+    /// The index of the change.
+    pub change: usize,
 }
 
 impl<'m> Access<'m, '_> {
@@ -43,48 +41,59 @@ impl<'m> Access<'m, '_> {
         self.before.is_reached_by(self.to, row) || self.may_touch(row)
     }
 
-    pub fn is_new_group(self, column: &Column, group: Option<Value>) -> bool {
-        let first = self.to.table.layout.audience.owners().first();
-        first.is_some_and(|first| first.groups.is_some() && first.column == *column)
-            && group.is_some_and(|group| !self.before.may_write_to(self.to, 0, group))
+    /// Raises, or makes a claim, unless she may write to this owner. True if it makes one.
+    fn judge(self, place: usize, owner: Option<Value>) -> bool {
+        match owner {
+            Some(owner) if self.before.may_write_to(self.to, place, owner) => return false,
+            Some(group) if self.to.table.functions[place].is_some() => {
+                self.claims.note(self.change, place, group);
+            }
+            _ => refuse_owner(self.to, place),
+        }
+        true
     }
 
-    /// What must hold after the push, for a row that these fields have been written to.
-    pub fn claims(self, row: &StoredRow<'m>, written: &[Field]) -> Vec<Claim<'m>> {
-        let (to, config) = (self.to, &self.to.table.entry.config);
-        let is_written = |name: &str| written.iter().any(|(column, _)| column.name == name);
-        let mut claims = Vec::new();
-        for (place, owner) in to.table.layout.audience.owners().iter().enumerate() {
-            let (column, link) = (&owner.column, config.link_of(&owner.column.name));
-            let has_groups = owner.groups.is_some();
-            // A trigger of the application's may hand a row to another user, or show it to any group.
-            let is_judged = match place {
-                0 => has_groups || column.is_generated() || link.is_some(),
-                _ => has_groups && is_written(link.map_or(&column.name, |link| &link.reference)),
+    /// Judges the groups and the parents that a write names. It comes before the statement, whose errors
+    /// could tell of the rows there. True if it makes a claim.
+    pub fn judge_fields(self, fields: &[Field]) -> bool {
+        let (entry, mut has_claimed) = (&self.to.table.entry, false);
+        let value_of = |name: &str| fields.iter().find(|(column, _)| column.name == name)?.1;
+        for (place, owner) in self.to.table.layout.audience.owners().iter().enumerate() {
+            let (column, has_groups) = (&owner.column, owner.groups.is_some());
+            let named = match entry.config.link_of(&column.name) {
+                Some(link) if has_groups || place == 0 => value_of(&link.reference).map(|key| {
+                    let tie = Tie::required(&Registry::current(), entry, link);
+                    tie.find_owner(self.memory, key, column, Guard::NoLock).flatten()
+                }),
+                None if has_groups => value_of(&column.name).map(Some),
+                _ => None,
             };
-            match row.get(column) {
-                _ if !is_judged => {}
-                Some(owner) if self.before.may_write_to(to, place, owner) => {}
-                Some(group) if has_groups => claims.push((place, group)),
-                // A missing parent must look like another's.
-                None if place > 0 && link.is_none_or(|it| !has_parent(it, written)) => {}
-                _ => refuse_owner(to, place),
+            has_claimed |= named.is_some_and(|owner| self.judge(place, owner));
+        }
+        has_claimed
+    }
+
+    /// Judges where a row has come to be. A trigger of the application's may still hand it to another user,
+    /// or share it with any group.
+    pub fn judge_row(self, row: &StoredRow, earlier: Option<&StoredRow>) {
+        let table = &self.to.table;
+        for (place, owner) in table.layout.audience.owners().iter().enumerate() {
+            let (column, has_groups, value) =
+                (&owner.column, owner.groups.is_some(), row.get(&owner.column));
+            let is_new = || {
+                value.is_some() && !Value::same_image(earlier.and_then(|it| it.get(column)), value)
+            };
+            let is_judged = match place {
+                0 => {
+                    has_groups
+                        || column.is_generated()
+                        || table.entry.config.link_of(&column.name).is_some()
+                }
+                _ => has_groups && column.is_generated() && is_new(),
+            };
+            if is_judged {
+                self.judge(place, value);
             }
         }
-        claims
-    }
-}
-
-fn has_parent(link: &Link, written: &[Field]) -> bool {
-    written.iter().any(|(column, value)| column.name == link.reference && value.is_some())
-}
-
-/// For a row whose owner column at this place holds what is not the user's.
-pub fn refuse_owner(to: &Destination, place: usize) -> ! {
-    let owner = &to.table.layout.audience.owners()[place];
-    match to.table.entry.config.link_of(&owner.column.name) {
-        Some(link) => in_field(&link.reference, || error::parent_of_another_user()),
-        None if owner.groups.is_some() => in_field(&owner.column.name, || error::group_of_others()),
-        None => error::row_of_another_user(),
     }
 }

@@ -1,76 +1,16 @@
 //! Writing some of a batch's changes, and knowing whom to blame if that fails.
 
-use pg::{Buffer, Failure, Memory, Scratch, Spool, SqlState, Value, catch, session, spi};
+use pg::{Buffer, Failure, Scratch, Spool, Value, session, spi};
 
-use super::access::{self, Access, Claim};
+use super::access::Access;
 use super::answer::{Allowance, Answer};
 use super::batch::Batch;
 use super::change::Change;
+use super::claims::{Claim, Claims};
+use super::setback::{Setback, Stage};
 use super::standing::Standing;
 use super::write::{self, Writer, Written};
 use crate::error;
-
-/// What was going on. Changes are known by their indexes.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
-    Writing(usize),
-    /// Triggers and foreign keys, at the end of a step. A step of one change has its index here.
-    Ending(Option<usize>),
-    /// With the first change whose claim is unfounded.
-    Claims(usize),
-    /// An error here is the whole push's.
-    Bookkeeping,
-}
-
-pub struct Setback {
-    pub failure: Box<Failure>,
-    pub stage: Stage,
-    /// Each change whose claim is unfounded, with the place of its owner column.
-    unfounded: Vec<(usize, usize)>,
-}
-
-impl Setback {
-    pub fn culprit(&self) -> Option<usize> {
-        match self.stage {
-            Stage::Writing(index) | Stage::Claims(index) => Some(index),
-            Stage::Ending(index) => index,
-            Stage::Bookkeeping => None,
-        }
-    }
-
-    pub fn is_clash(&self) -> bool {
-        let clashes = [SqlState::ERRCODE_UNIQUE_VIOLATION, SqlState::ERRCODE_EXCLUSION_VIOLATION];
-        clashes.into_iter().any(|state| self.failure.is(state))
-    }
-
-    /// Whether another change could cure it: by freeing a unique value, by bringing a row that a key or a
-    /// trigger asks for, or by making the user a member.
-    pub fn may_depend_on_others(&self, batch: &Batch) -> bool {
-        let Stage::Writing(index) = self.stage else { return true };
-        let is_refusal = self.failure.is(SqlState::ERRCODE_INSUFFICIENT_PRIVILEGE);
-        self.is_clash()
-            || is_refusal && batch.destination_of(&batch.changes[index]).has_conditional_rows()
-    }
-
-    /// All changes that it is known to be about, each with its failure.
-    pub fn blamed(self, batch: &Batch) -> Vec<(usize, Failure)> {
-        let refusal = |&(index, place): &(usize, usize)| {
-            let to = batch.destination_of(&batch.changes[index]);
-            Some((index, catch(|| access::refuse_owner(to, place)).err()?))
-        };
-        match self.stage {
-            Stage::Claims(_) => self.unfounded.iter().filter_map(refusal).collect(),
-            _ => Vec::from_iter(self.culprit().zip(Some(*self.failure))),
-        }
-    }
-
-    pub fn raise(self, batch: &Batch) -> ! {
-        match self.culprit() {
-            Some(index) => batch.fail(index, *self.failure),
-            None => self.failure.raise(),
-        }
-    }
-}
 
 /// The answers to changes, with their indexes, and the rows of those answers.
 pub struct Results<'a> {
@@ -84,8 +24,7 @@ pub struct Attempt<'p, 'a> {
     before: &'p Standing<'a>,
     scratch: Scratch<'a>,
     pub stage: Stage,
-    /// With the index of each one's change. After a failure of `check_claims`, those that are unfounded.
-    claims: Vec<(usize, Claim<'a>)>,
+    pub claims: Claims<'a>,
     is_rehearsal: bool,
     results: Results<'a>,
 }
@@ -95,7 +34,7 @@ impl<'p, 'a> Attempt<'p, 'a> {
     pub fn in_earnest(batch: &'a Batch<'a>, before: &'p Standing<'a>) -> Self {
         let (scratch, rows) = (Scratch::new(batch.memory), Spool::new(batch.memory));
         let results = Results { answers: Vec::new(), rows, allowance: Allowance::default() };
-        let (stage, claims) = (Stage::Bookkeeping, Vec::new());
+        let (stage, claims) = (Stage::Bookkeeping, Claims::new(batch));
         Self { batch, before, scratch, stage, claims, is_rehearsal: false, results }
     }
 
@@ -109,15 +48,18 @@ impl<'p, 'a> Attempt<'p, 'a> {
     }
 
     /// For an error that has just come out of this attempt. Raises one that is no change's fault.
-    pub fn setback(&mut self, failure: Failure) -> Setback {
-        let claims = self.claims.iter().filter(|_| matches!(self.stage, Stage::Claims(_)));
-        let unfounded = claims.map(|&(index, (place, _))| (index, place)).collect();
-        let setback = Setback { failure: Box::new(failure), stage: self.stage, unfounded };
+    pub fn setback(&mut self, failure: Failure) -> Setback<'a> {
         // What is raised here may be caught once more, further out.
-        let stage = std::mem::replace(&mut self.stage, Stage::Bookkeeping);
+        let (batch, stage) = (self.batch, std::mem::replace(&mut self.stage, Stage::Bookkeeping));
+        let mut setback = Setback { failure: Box::new(failure), stage, claims: Vec::new() };
         if stage == Stage::Bookkeeping || error::is_no_fault_of_a_change(&setback.failure) {
-            setback.raise(self.batch);
+            setback.raise(batch);
         }
+        let is_at_stake = |claim: &Claim| {
+            stage == Stage::Claims
+                || stage.culprit() == Some(claim.change) && !claim.founds_its_group(batch)
+        };
+        setback.claims = self.claims.open.take().into_iter().filter(is_at_stake).collect();
         setback
     }
 
@@ -130,9 +72,10 @@ impl<'p, 'a> Attempt<'p, 'a> {
     fn at_change<T>(&mut self, index: usize, work: impl FnOnce(Access, &Change) -> T) -> T {
         self.stage = Stage::Writing(index);
         session::check_interrupts();
-        let (change, before) = (&self.batch.changes[index], self.before);
+        let (change, before, claims) = (&self.batch.changes[index], self.before, &self.claims);
         let to = self.batch.destination_of(change);
-        self.scratch.run(|memory| work(Access { memory, to, before }, change))
+        self.scratch
+            .run(|memory| work(Access { memory, to, before, claims, change: index }, change))
     }
 
     /// Writes the changes, and then fires their AFTER triggers.
@@ -147,14 +90,10 @@ impl<'p, 'a> Attempt<'p, 'a> {
     pub fn write(&mut self, changes: &[usize]) {
         let (batch, mut json) = (self.batch, Buffer::default());
         for &index in changes {
-            let (mut answer, claims) = self.at_change(index, |access, change| {
+            let mut answer = self.at_change(index, |access, change| {
                 let written = Writer::new(access, change, batch.request.dates()).write();
-                (
-                    answer_to(access, change, &written, &mut json),
-                    kept(batch.memory, &written.claims),
-                )
+                answer_to(access, change, &written, &mut json)
             });
-            self.claims.extend(claims.into_iter().map(|claim| (index, claim)));
             if self.is_rehearsal {
                 continue;
             }
@@ -168,33 +107,18 @@ impl<'p, 'a> Attempt<'p, 'a> {
         }
     }
 
-    pub fn forget_claims(&mut self) {
-        self.claims.clear();
-    }
-
-    /// Raises unless the user has each group that a row was put in since the claims were last forgotten.
     pub fn check_claims(&mut self) {
-        if self.claims.is_empty() {
-            return;
-        }
-        let Self { batch, claims, scratch, stage, .. } = self;
-        let destination = |index: usize| batch.destination_of(&batch.changes[index]);
-        *stage = Stage::Bookkeeping;
-        scratch.run(|memory| {
-            let user = batch.user.within(memory);
-            let after = Standing::now(&user, &batch.destinations);
-            claims
-                .retain(|&(it, (place, group))| !after.may_write_to(destination(it), place, group));
-        });
-        if let Some(&(index, (place, _))) = claims.first() {
-            *stage = Stage::Claims(index);
-            access::refuse_owner(destination(index), place);
+        self.stage = Stage::Bookkeeping;
+        self.claims.check();
+    }
+
+    pub fn require_claims_founded(&mut self) {
+        self.check_claims();
+        if let Some(claim) = self.claims.open.get_mut().first() {
+            self.stage = Stage::Claims;
+            claim.refuse(self.batch);
         }
     }
-}
-
-fn kept<'a>(memory: Memory<'a>, claims: &[Claim]) -> Vec<Claim<'a>> {
-    claims.iter().map(|&(place, group)| (place, group.copied(memory))).collect()
 }
 
 /// It leaves the row in `json`, or nothing. That is written even if nobody wants it, so that a value which

@@ -1,6 +1,6 @@
 //! A push's changes, and their tables. It locks those tables and no others.
 
-use pg::{Failure, Memory, Oid, catch, session};
+use pg::{Lock, Memory, Oid, access, catch, session};
 
 use super::answer::Answer;
 use super::change::{self, Change, Key};
@@ -50,11 +50,10 @@ impl<'a> Batch<'a> {
             tables.extend(known.is_none().then_some((table, position)));
             (position, (place, sent))
         });
-        let open = |&(table, position): &(Oid, usize)| {
-            let open = || Destination::open(Table::open(registry.member(table, feed).oid), user);
-            naming_change(position, || in_field("table", open))
+        let open_named = |&(table, position): &(Oid, usize)| {
+            naming_change(position, || in_field("table", || open(table, feed, user, purpose)))
         };
-        let destinations = Vec::from_iter(tables.iter().map(open));
+        let destinations = Vec::from_iter(tables.iter().map(open_named));
 
         let changes = sieve.sift(all_sent.into_iter(), |position, (destination, sent)| {
             let to = &destinations[destination];
@@ -75,11 +74,6 @@ impl<'a> Batch<'a> {
     pub fn destination_of(&self, change: &Change) -> &Destination<'a> {
         &self.destinations[change.destination]
     }
-
-    /// The error of an atomic push, for the change at this index.
-    pub fn fail(&self, index: usize, failure: Failure) -> ! {
-        error::about_change(failure, self.changes[index].position).raise()
-    }
 }
 
 fn find_table(registry: &Registry, name: &str, feed: &str) -> Oid {
@@ -89,6 +83,15 @@ fn find_table(registry: &Registry, name: &str, feed: &str) -> Oid {
         entries.find(|entry| entry.label == name && entry.config.tracking.feed == feed)
     };
     ready.or_else(unready).map_or_else(|| error::not_in_feed(&clip(name), &clip(feed)), |it| it.oid)
+}
+
+/// The lock for writing comes first, so that the push has the rules that hold once it may write, and holds
+/// no row while it waits for DDL.
+fn open<'a>(table: Oid, feed: &str, user: &User<'a>, purpose: Purpose) -> Destination<'a> {
+    if purpose == Purpose::Write && access::may_write(table) {
+        pg::lock(table, Lock::Write);
+    }
+    Destination::open(Table::open(Registry::current().member(table, feed).oid), user)
 }
 
 fn naming_change<T>(position: usize, work: impl FnOnce() -> T) -> T {

@@ -6,6 +6,7 @@
 use pg::time::{self, EPOCH};
 use pg::{Column, Field, Kind, Memory, Value};
 
+use super::destination::Use;
 use super::fields::Fields;
 use super::row::StoredRow;
 use crate::model::{Layout, Rule, Table};
@@ -42,7 +43,8 @@ impl<'m> Deletion<'_, 'm> {
 
     /// A delete may carry its row as the device had it, with a soft-delete column that says nothing.
     fn said(&self, column: &Column) -> Said<'m> {
-        let value = self.data.parse(self.data.settable(column)?);
+        let mut given = self.data.with_use(&[Use::Settable, Use::Withheld]);
+        let value = self.data.parse(given.find(|given| given.column == column)?);
         let is_soft_delete = self.table.layout.soft_delete.as_ref() == Some(column);
         (!is_soft_delete || Layout::means_deleted(value)).then_some(value)
     }
@@ -64,13 +66,14 @@ impl<'m> Deletion<'_, 'm> {
     /// What a soft delete alters: its column, and the change's clocks.
     pub fn edits(&self, column: &'m Column) -> Vec<Field<'m>> {
         let rule = self.deciding_rule();
+        let to_store = |it: &Column| self.data.settable(it).and_then(|_| self.said(it));
         let is_clock = |it: &Column| rule.iter().flat_map(Clocks::columns).any(|clock| clock == it);
         let given =
-            (column.ty.is_integer() || is_clock(column)).then(|| self.said(column)?).flatten();
+            (column.ty.is_integer() || is_clock(column)).then(|| to_store(column)?).flatten();
         // A repeat keeps the time of the first delete.
         let deletion = given.or(self.stored.deletion()).unwrap_or_else(|| deleted_now(column));
         let clocks = self.table.layout.published.iter().filter(|it| is_clock(it) && *it != column);
-        let clocks = clocks.filter_map(|clock| Some((clock, self.said(clock)?)));
+        let clocks = clocks.filter_map(|clock| Some((clock, to_store(clock)?)));
         let alters = |&(column, value): &Field| !Value::same_image(self.stored.get(column), value);
         clocks.chain([(column, Some(deletion))]).filter(alters).collect()
     }

@@ -5,12 +5,15 @@
 
 use std::cmp::Ordering;
 
+use rustc_hash::FxHashSet;
+
 use super::batch::Batch;
 use super::sent::Op;
 
 /// Indexes of changes. AFTER triggers fire at the end of each step.
 pub type Steps = Vec<Vec<usize>>;
 
+/// That of the changes which have not been rejected.
 pub struct Order {
     pub by_key: Vec<usize>,
     /// For each change, the one before it that has the same row.
@@ -18,10 +21,12 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn of(batch: &Batch) -> Self {
-        let mut by_key = Vec::from_iter(0..batch.changes.len());
+    pub fn without(batch: &Batch, rejected: impl Iterator<Item = usize>) -> Self {
+        let rejected = FxHashSet::from_iter(rejected);
+        let mut by_key =
+            Vec::from_iter((0..batch.changes.len()).filter(|it| !rejected.contains(it)));
         by_key.sort_by(|&left, &right| by_row(batch, left, right));
-        let mut previous = vec![None; by_key.len()];
+        let mut previous = vec![None; batch.changes.len()];
         for (&first, &second) in by_key.iter().zip(by_key.iter().skip(1)) {
             previous[second] = by_row(batch, first, second).is_eq().then_some(first);
         }
@@ -31,9 +36,10 @@ impl Order {
     /// A step ends where a deleted row comes back, so that the delete's cascades are over before anything
     /// is written under the new row.
     pub fn steps_by_key(&self, batch: &Batch) -> Steps {
-        let (changes, mut starts) = (&batch.changes, vec![0]);
-        for (index, change) in changes.iter().enumerate() {
-            let delete = self.previous[index].filter(|&earlier| changes[earlier].op == Op::Delete);
+        let (mut starts, mut last_delete) = (vec![0], vec![None; batch.changes.len()]);
+        for (index, change) in batch.changes.iter().enumerate() {
+            let delete = self.previous[index].and_then(|earlier| last_delete[earlier]);
+            last_delete[index] = if change.op == Op::Delete { Some(index) } else { delete };
             let comes_back = matches!(change.op, Op::Upsert | Op::Insert);
             if comes_back && delete.is_some_and(|delete| Some(&delete) >= starts.last()) {
                 starts.push(index);

@@ -1,31 +1,32 @@
-//! Getting a batch written: whole if that works, and else in the order that triage finds, and without
-//! the changes that it rejects.
+//! Getting a batch written: whole if that works, and else without the changes that triage rejects, or in
+//! the order that it finds.
 
 use pg::{Spool, catch, deferred, session};
 
 use super::answer::Answer;
-use super::attempt::{Attempt, Results, Setback, Stage};
+use super::attempt::{Attempt, Results};
 use super::batch::Batch;
 use super::destination::Destination;
 use super::order::{Order, Steps};
+use super::sent::Op;
+use super::setback::{Setback, Stage};
 use super::standing::Standing;
-use super::triage::{Triage, Verdicts};
+use super::triage::{DeferredChecks, Triage, Verdicts};
 use crate::error;
 
 /// Triage is undone before the real write, and other transactions can get in between.
-const MOST_ROUNDS: usize = 5;
+const MOST_ROUNDS: usize = 6;
+/// To repeat the deferred checks after each change takes time in the square of their number.
+const MOST_FOR_REPEATED_CHECKS: usize = 500;
 
 /// Fills in the answer of each change, and gives the rows of those answers.
 pub fn write_all<'a>(batch: &'a Batch<'a>, answers: &mut [Answer]) -> Spool<'a> {
     let before = Standing::now(batch.user, &batch.destinations);
-    // A deferred check that the caller's own writes fail is not held against the push.
-    let checks_deferred =
-        !batch.request.is_atomic && session::rehearse(deferred::check_from_now_on).is_ok();
-    let push = Push { batch, before: &before, order: Order::of(batch), checks_deferred };
-    let results = match push.try_whole() {
-        Ok(results) => results,
-        Err(setback) if batch.request.is_atomic => push.all_or_nothing(setback),
-        Err(_) => push.all_that_can_be(),
+    let push = Push { batch, before: &before, deferred: DeferredChecks::AtCommit };
+    let results = if batch.request.is_atomic {
+        push.round(&[]).unwrap_or_else(|setback| setback.raise(batch))
+    } else {
+        push.all_that_can_be()
     };
     for (index, answer) in results.answers {
         answers[batch.changes[index].position] = answer;
@@ -36,83 +37,104 @@ pub fn write_all<'a>(batch: &'a Batch<'a>, answers: &mut [Answer]) -> Spool<'a> 
 struct Push<'p, 'a> {
     batch: &'a Batch<'a>,
     before: &'p Standing<'a>,
-    order: Order,
-    /// Left to the commit, a deferred constraint would fail a push that is not atomic as a whole.
-    checks_deferred: bool,
+    deferred: DeferredChecks,
 }
 
-impl<'p, 'a> Push<'p, 'a> {
-    /// One change may free a unique value that a later one takes, and then only the client's order works.
-    fn try_whole(&self) -> Result<Results<'a>, Setback> {
-        let batch = self.batch;
-        let can_clash = batch.destinations.iter().any(Destination::has_other_unique_indexes);
-        match self.try_steps(&self.order.steps_by_key(batch)) {
-            Err(setback) if setback.is_clash() && can_clash && batch.changes.len() > 1 => {
-                self.try_steps(&self.order.steps_as_sent(batch))
-            }
-            outcome => outcome,
-        }
-    }
+type Outcome<'a> = Result<Results<'a>, Setback<'a>>;
 
-    /// Triage finds an order that works, or else the change that a foreign key's failure is due to.
-    fn all_or_nothing(&self, setback: Setback) -> Results<'a> {
-        let is_final = matches!(setback.stage, Stage::Claims(_))
-            || self.batch.changes.len() < 2
-            || !setback.may_depend_on_others(self.batch);
-        if is_final {
-            setback.raise(self.batch);
+impl<'a> Push<'_, 'a> {
+    fn all_that_can_be(mut self) -> Results<'a> {
+        // Left to the commit, a deferred constraint would fail the push as a whole. But one that the
+        // caller's own writes fail is not held against it.
+        if session::rehearse(deferred::check_from_now_on).is_ok() {
+            self.deferred = DeferredChecks::Immediate;
         }
-        let Verdicts { steps, first_failure, failed, .. } = self.triage(&[]);
-        match first_failure {
-            // What failed for want of this change is not the fault.
-            Some(_) if setback.culprit().is_some_and(|it| failed[it]) => setback.raise(self.batch),
-            Some(setback) => setback.raise(self.batch),
-            None => self.try_steps(&steps).unwrap_or_else(|setback| setback.raise(self.batch)),
-        }
-    }
-
-    fn all_that_can_be(&self) -> Results<'a> {
-        let mut barred: Vec<(usize, Answer)> = Vec::new();
+        let (batch, mut barred) = (self.batch, Vec::new());
+        let reject = |(index, failure): (usize, _)| {
+            (index, Answer::rejected(failure, batch.changes[index].position))
+        };
         for _ in 0..MOST_ROUNDS {
-            let Verdicts { steps, rejected, first_failure, .. } = self.triage(&barred);
-            let setback = match first_failure.map_or_else(|| self.try_steps(&steps), Err) {
+            let can_look_closer = self.deferred == DeferredChecks::Immediate
+                && batch.changes.len() <= MOST_FOR_REPEATED_CHECKS;
+            match self.round(&barred).map_err(|setback| setback.blamed(batch)) {
                 Ok(mut results) => {
-                    results.answers.extend(barred.into_iter().chain(rejected));
+                    results.answers.extend(barred);
                     return results;
                 }
-                Err(setback) => setback,
-            };
-            for (index, failure) in setback.blamed(self.batch) {
-                barred.push((index, Answer::rejected(failure, self.batch.changes[index].position)));
+                Err(Ok(blamed)) => barred.extend(blamed.into_iter().map(reject)),
+                Err(Err(_)) if can_look_closer => self.deferred = DeferredChecks::AfterEachStep,
+                Err(Err(failure)) => failure.raise(),
             }
         }
         error::push_unsettled()
     }
 
-    fn triage(&self, barred: &[(usize, Answer)]) -> Verdicts {
-        let attempt = Attempt::rehearsal(self.batch, self.before);
-        Triage::new(attempt, &self.order, barred.iter().map(|(index, _)| *index))
-            .run(self.checks_deferred)
+    fn round(&self, barred: &[(usize, Answer)]) -> Outcome<'a> {
+        let (batch, barred) = (self.batch, barred.iter().map(|(index, _)| *index));
+        let order = Order::without(batch, barred.clone());
+        let setback = match self.try_whole(&order) {
+            Err(setback) if self.needs_triage(&setback) => setback,
+            outcome => return outcome,
+        };
+        let triage = Triage::new(Attempt::rehearsal(batch, self.before), &order, self.deferred);
+        let Verdicts { steps, rejected, first_failure, failed } = triage.run();
+        if let Some(found) = first_failure {
+            // What failed for want of the first culprit is not the fault.
+            let stands =
+                setback.claims.is_empty() && setback.stage.culprit().is_some_and(|it| failed[it]);
+            return Err(if stands && batch.request.is_atomic { setback } else { found });
+        }
+        // The rest should come to what they would have in a push of their own.
+        let rest = Order::without(batch, barred.chain(rejected.iter().map(|(index, _)| *index)));
+        let whole = (!rejected.is_empty()).then(|| self.try_whole(&rest).ok()).flatten();
+        let mut results = whole.map_or_else(|| self.try_steps(&rest, &steps), Ok)?;
+        results.answers.extend(rejected);
+        Ok(results)
     }
 
-    fn try_steps(&self, steps: &Steps) -> Result<Results<'a>, Setback> {
-        let mut attempt = Attempt::in_earnest(self.batch, self.before);
-        let run = || {
-            if !steps.iter().flatten().eq(&self.order.by_key) {
-                attempt.lock(&self.order.by_key);
+    fn needs_triage(&self, setback: &Setback) -> bool {
+        match setback.stage {
+            Stage::Claims => self.batch.changes.iter().any(|change| change.op == Op::Delete),
+            _ => !self.batch.request.is_atomic || setback.may_depend_on_others(self.batch),
+        }
+    }
+
+    /// One change may free a unique value that a later one takes, and then only the client's order works.
+    fn try_whole(&self, order: &Order) -> Outcome<'a> {
+        let can_clash =
+            || self.batch.destinations.iter().any(Destination::has_other_unique_indexes);
+        match self.try_steps(order, &order.steps_by_key(self.batch)) {
+            Err(setback) if setback.is_clash() && can_clash() && order.by_key.len() > 1 => {
+                self.try_steps(order, &order.steps_as_sent(self.batch))
             }
-            steps.iter().for_each(|step| attempt.step(step));
-            attempt.check_claims();
-            if self.checks_deferred {
+            outcome => outcome,
+        }
+    }
+
+    fn try_steps(&self, order: &Order, steps: &Steps) -> Outcome<'a> {
+        let (batch, mut attempt) = (self.batch, Attempt::in_earnest(self.batch, self.before));
+        let run = || {
+            if !steps.iter().flatten().eq(&order.by_key) {
+                attempt.lock(&order.by_key);
+            }
+            for step in steps {
+                // A delete may take away a group that the push has given her.
+                if step.iter().any(|&index| batch.changes[index].op == Op::Delete) {
+                    attempt.check_claims();
+                }
+                attempt.step(step);
+            }
+            attempt.require_claims_founded();
+            if self.deferred != DeferredChecks::AtCommit {
                 attempt.stage = Stage::Ending(None);
-                session::rehearse(deferred::check_from_now_on).unwrap_or_else(|it| it.raise());
+                deferred::try_checks();
             }
         };
         // The failure of an atomic push of one change is final, so that needs no subtransaction.
-        let is_only_try = self.batch.request.is_atomic && self.batch.changes.len() < 2;
+        let is_only_try = batch.request.is_atomic && batch.changes.len() < 2;
         match if is_only_try { catch(run) } else { session::in_subtransaction(run) } {
             Ok(()) => Ok(attempt.into_results()),
-            Err(failure) if is_only_try => attempt.setback(failure).raise(self.batch),
+            Err(failure) if is_only_try => attempt.setback(failure).raise(batch),
             Err(failure) => Err(attempt.setback(failure)),
         }
     }

@@ -5,21 +5,33 @@
 //! that are kept slow every snapshot in the cluster. So a change is rehearsed in a subtransaction that is
 //! rolled back, and if it passes, is written again with none. One that others could cure waits for them.
 
-use pg::{Scratch, deferred, session};
+use pg::{Scratch, SqlState, deferred, session};
+use rustc_hash::FxHashSet;
 
 use super::answer::Answer;
-use super::attempt::{Attempt, Setback, Stage};
+use super::attempt::Attempt;
+use super::claims::Claim;
 use super::order::{Order, Steps};
+use super::setback::{Setback, Stage};
 
 /// Writes that may be spent on changes that have failed once: this many, and two for each change.
 const EFFORT: usize = 20_000;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum DeferredChecks {
+    AtCommit,
+    /// Each runs once, in the step that calls for it.
+    Immediate,
+    /// All run again, for a trigger on one row that a later change to another makes fail.
+    AfterEachStep,
+}
+
 #[derive(Default)]
-pub struct Verdicts {
+pub struct Verdicts<'a> {
     pub steps: Steps,
     pub rejected: Vec<(usize, Answer)>,
     /// What ended the triage early: any failure in an atomic push, and else one of a change that had passed.
-    pub first_failure: Option<Setback>,
+    pub first_failure: Option<Setback<'a>>,
     /// For each change, whether it failed the last time that it was tried.
     pub failed: Vec<bool>,
 }
@@ -27,191 +39,234 @@ pub struct Verdicts {
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Untried,
-    /// It failed after this many steps, and with `is_late` only when its triggers fired.
+    /// It failed after this many steps.
     Waiting {
         steps: usize,
-        is_late: bool,
+        on: Obstacle,
     },
-    Written,
-    Rejected,
+    Decided,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Obstacle {
+    /// It could not be written at all.
+    Write,
+    ForeignKey,
+    OtherTrigger,
 }
 
 pub struct Triage<'p, 'a> {
     attempt: Attempt<'p, 'a>,
     order: &'p Order,
-    /// As the order has it, less the changes that are barred.
-    previous: Vec<Option<usize>>,
+    deferred: DeferredChecks,
     states: Vec<State>,
     effort_left: usize,
     /// A rollback does not free the memory of the triggers that it interrupts.
     scratch: Scratch<'a>,
-    verdicts: Verdicts,
+    /// Those of the rejected changes.
+    claims: Vec<Claim<'a>>,
+    verdicts: Verdicts<'a>,
 }
 
 /// `Err` ends the triage.
-type Progress<T = ()> = Result<T, Setback>;
+type Progress<'a, T = ()> = Result<T, Setback<'a>>;
 
 impl<'p, 'a> Triage<'p, 'a> {
-    pub fn new(
-        attempt: Attempt<'p, 'a>,
-        order: &'p Order,
-        barred: impl Iterator<Item = usize>,
-    ) -> Self {
-        let mut states = vec![State::Untried; order.by_key.len()];
-        barred.for_each(|index| states[index] = State::Rejected);
-        let mut previous = order.previous.clone();
-        for index in 0..states.len() {
-            if let Some(barred) = previous[index].filter(|&it| states[it] == State::Rejected) {
-                previous[index] = previous[barred];
-            }
-        }
-        let effort_left = EFFORT + 2 * states.len();
-        let scratch = Scratch::new(attempt.batch.memory);
-        Self {
-            attempt,
-            order,
-            previous,
-            states,
-            effort_left,
-            scratch,
-            verdicts: Verdicts::default(),
-        }
+    pub fn new(attempt: Attempt<'p, 'a>, order: &'p Order, deferred: DeferredChecks) -> Self {
+        let mut states = vec![State::Decided; attempt.batch.changes.len()];
+        order.by_key.iter().for_each(|&index| states[index] = State::Untried);
+        let (effort_left, scratch) =
+            (EFFORT + 2 * states.len(), Scratch::new(attempt.batch.memory));
+        let (claims, verdicts) = Default::default();
+        Self { attempt, order, deferred, states, effort_left, scratch, claims, verdicts }
     }
 
-    pub fn run(mut self, checks_deferred: bool) -> Verdicts {
+    pub fn run(mut self) -> Verdicts<'a> {
         let outcome = session::rehearse(|| {
-            if checks_deferred {
+            if self.deferred == DeferredChecks::Immediate {
                 deferred::check_from_now_on();
             }
             self.attempt.lock(&self.order.by_key);
-            self.sort_out()
+            let first_failure = self.sort_out().err();
+            self.hide_errors_from_other_groups(first_failure)
         });
-        let outcome = outcome.unwrap_or_else(|failure| Err(self.attempt.setback(failure)));
+        let first_failure = outcome.unwrap_or_else(|failure| Some(self.attempt.setback(failure)));
         let failed = self.states.iter().map(|it| matches!(it, State::Waiting { .. })).collect();
-        Verdicts { first_failure: outcome.err(), failed, ..self.verdicts }
+        Verdicts { first_failure, failed, ..self.verdicts }
     }
 
-    fn sort_out(&mut self) -> Progress {
-        self.sweep(0..self.states.len())?;
-        while self.effort_left > 0 {
-            // Backwards, for a chain that was sent with each child before its parent.
-            let moved_on = self.sweep((0..self.states.len()).rev())?
-                | self.sweep(0..self.states.len())?
-                || self.untangle()?;
-            if !moved_on {
+    fn sort_out(&mut self) -> Progress<'a> {
+        let all = 0..self.states.len();
+        self.sweep(all.clone())?;
+        // Each turn looks at every change, so it costs something even if it writes none.
+        while self.spend(all.len() / 100) {
+            let tangle = self.tangle();
+            if !tangle.is_empty() && self.spend(tangle.len()) && self.try_step(&tangle).is_ok() {
+                continue;
+            }
+            let undecided = self.undecided();
+            // Backwards too, for a chain that was sent with each child before its parent.
+            self.sweep(all.clone().rev())?;
+            self.sweep(all.clone())?;
+            let tangle = self.tangle();
+            if tangle.len() > 1 && [undecided, tangle.len()].contains(&self.undecided()) {
+                self.reject_culprits_in(&tangle)?;
+            }
+            if self.undecided() == undecided {
                 break;
             }
         }
-        for index in 0..self.states.len() {
-            if !self.is_decided(index) {
+        for index in all {
+            if self.states[index] != State::Decided {
                 self.try_step(&[index]).or_else(|setback| self.reject(index, setback))?;
             }
         }
         Ok(())
     }
 
-    fn is_decided(&self, index: usize) -> bool {
-        matches!(self.states[index], State::Written | State::Rejected)
+    fn undecided(&self) -> usize {
+        self.states.iter().filter(|&&state| state != State::Decided).count()
     }
 
-    /// Changes to one row keep their order.
-    fn is_next_for_its_row(&self, index: usize) -> bool {
-        self.previous[index].is_none_or(|previous| self.is_decided(previous))
+    /// The changes that can be written, and that may fail only for want of each other.
+    fn tangle(&self) -> Vec<usize> {
+        let batch = self.attempt.batch;
+        let waits_on = |index: usize, obstacle| matches!(self.states[index], State::Waiting { on, .. } if on == obstacle);
+        let is_late = |&it: &usize| {
+            waits_on(it, Obstacle::ForeignKey) || waits_on(it, Obstacle::OtherTrigger)
+        };
+        let late = Vec::from_iter((0..self.states.len()).filter(is_late));
+        let table_of = |&index: &usize| &batch.destination_of(&batch.changes[index]).table;
+        let tables = FxHashSet::from_iter(late.iter().map(|index| table_of(index).oid()));
+        let is_tied = |index: &usize| {
+            waits_on(*index, Obstacle::OtherTrigger)
+                || table_of(index).references.iter().any(|it| tables.contains(it))
+        };
+        if late.iter().any(is_tied) { late } else { Vec::new() }
     }
 
-    /// Tries each change that has not failed since the last step. True if that has decided any.
-    fn sweep(&mut self, indexes: impl Iterator<Item = usize>) -> Progress<bool> {
-        let mut decided_any = false;
-        self.spend(self.states.len() / 1000);
+    /// Tries each change that has not failed since the last step. Those to one row keep their order.
+    fn sweep(&mut self, indexes: impl Iterator<Item = usize>) -> Progress<'a> {
         for index in indexes {
+            let is_next =
+                self.order.previous[index].is_none_or(|it| self.states[it] == State::Decided);
             let is_due = match self.states[index] {
-                State::Untried => true,
+                State::Untried => is_next,
                 State::Waiting { steps, .. } => steps < self.verdicts.steps.len() && self.spend(1),
-                State::Written | State::Rejected => false,
+                State::Decided => false,
             };
-            if !is_due || !self.is_next_for_its_row(index) {
-                continue;
-            }
-            match self.try_step(&[index]) {
+            match if is_due { self.try_step(&[index]) } else { Ok(()) } {
                 Ok(()) => {}
                 Err(setback) if setback.may_depend_on_others(self.attempt.batch) => {
-                    let is_late = !matches!(setback.stage, Stage::Writing(_));
-                    self.states[index] =
-                        State::Waiting { steps: self.verdicts.steps.len(), is_late };
+                    let on = match setback.stage {
+                        Stage::Writing(_) => Obstacle::Write,
+                        _ if setback.failure.is(SqlState::ERRCODE_FOREIGN_KEY_VIOLATION) => {
+                            Obstacle::ForeignKey
+                        }
+                        _ => Obstacle::OtherTrigger,
+                    };
+                    self.states[index] = State::Waiting { steps: self.verdicts.steps.len(), on };
                 }
                 Err(setback) => self.reject(index, setback)?,
             }
-            decided_any |= self.is_decided(index);
         }
-        Ok(decided_any)
+        Ok(())
     }
 
-    /// Tries the changes that fail late all at once, and else rejects those that fail even with the others'
-    /// rows in place. True if that has decided any.
-    fn untangle(&mut self) -> Progress<bool> {
-        let is_late =
-            |index: &usize| matches!(self.states[*index], State::Waiting { is_late: true, .. });
-        let mut tangle = Vec::from_iter((0..self.states.len()).filter(is_late));
-        let count = tangle.len();
-        if count == 0 || !self.spend(count) {
-            return Ok(false);
-        } else if self.try_step(&tangle).is_ok() {
-            return Ok(true);
-        } else if count * count > self.effort_left {
-            return Ok(false);
-        }
-        for index in tangle.clone() {
-            let others = Vec::from_iter(tangle.iter().copied().filter(|&other| other != index));
-            self.spend(tangle.len());
-            if let Err(setback) = self.rehearse(&others, &[index])
-                && let Some(culprit) = setback.culprit().filter(|it| tangle.contains(it))
-            {
-                tangle.retain(|&other| other != culprit);
-                self.reject(culprit, setback)?;
-                if culprit != index {
-                    break;
+    /// Rejects those that fail even with all other rows of the tangle in place. It tries each half of the
+    /// part beside the other half, whose own triggers do not fire.
+    fn reject_culprits_in(&mut self, part: &[usize]) -> Progress<'a> {
+        let (left, right) = part.split_at(part.len() / 2);
+        for halves in [[left, right], [right, left]] {
+            let is_left = |index: &usize| self.states[*index] != State::Decided;
+            let [half, others] =
+                halves.map(|it| Vec::from_iter(it.iter().copied().filter(is_left)));
+            if half.is_empty() || !self.spend(part.len()) {
+                continue;
+            }
+            let outcome = session::rehearse(|| {
+                self.attempt.write(&others);
+                match (self.rehearse(&half), half.as_slice()) {
+                    (Ok(()), _) => Ok(()),
+                    (Err(setback), &[culprit]) => self.reject(culprit, setback),
+                    (Err(_), _) => self.reject_culprits_in(&half),
                 }
+            });
+            match outcome.map_err(|failure| self.attempt.setback(failure)) {
+                Ok(progress) => progress?,
+                // Two of the others clash.
+                Err(setback) if let Some(culprit) = setback.stage.culprit() => {
+                    self.reject(culprit, setback)?
+                }
+                Err(setback) => return Err(setback),
             }
         }
-        Ok(tangle.len() < count)
+        Ok(())
     }
 
     /// False, and nothing is left, if there was not that much.
     fn spend(&mut self, writes: usize) -> bool {
-        let had_enough = writes <= self.effort_left;
+        let had_enough = writes < self.effort_left;
         self.effort_left = self.effort_left.saturating_sub(writes);
         had_enough
     }
 
-    /// Whether a step passes, in the presence of rows whose own triggers do not fire.
-    fn rehearse(&mut self, unchecked: &[usize], step: &[usize]) -> Result<(), Setback> {
-        let attempt = &mut self.attempt;
+    /// Claims are left to the real write, which checks all of them at once.
+    fn rehearse(&mut self, step: &[usize]) -> Progress<'a> {
+        let Self { attempt, deferred, .. } = self;
+        attempt.claims.open.take();
         let run = || {
-            attempt.write(unchecked);
-            attempt.forget_claims();
             attempt.step(step);
-            attempt.check_claims();
+            if *deferred == DeferredChecks::AfterEachStep {
+                deferred::try_checks();
+            }
         };
         let outcome = self.scratch.run(|_| session::rehearse(run));
         outcome.map_err(|failure| attempt.setback(failure))
     }
 
-    fn try_step(&mut self, step: &[usize]) -> Result<(), Setback> {
-        self.rehearse(&[], step)?;
+    fn try_step(&mut self, step: &[usize]) -> Progress<'a> {
+        self.rehearse(step)?;
         self.attempt.step(step);
-        step.iter().for_each(|&index| self.states[index] = State::Written);
+        step.iter().for_each(|&index| self.states[index] = State::Decided);
         self.verdicts.steps.push(step.to_vec());
         Ok(())
     }
 
-    fn reject(&mut self, index: usize, setback: Setback) -> Progress {
+    fn reject(&mut self, index: usize, setback: Setback<'a>) -> Progress<'a> {
         let batch = self.attempt.batch;
         if batch.request.is_atomic {
             return Err(setback);
         }
+        self.claims.extend(setback.claims);
         let answer = Answer::rejected(*setback.failure, batch.changes[index].position);
         self.verdicts.rejected.push((index, answer));
-        self.states[index] = State::Rejected;
+        self.states[index] = State::Decided;
         Ok(())
+    }
+
+    /// A change keeps its own error only if its group has turned out to be the user's.
+    fn hide_errors_from_other_groups(
+        &mut self,
+        first_failure: Option<Setback<'a>>,
+    ) -> Option<Setback<'a>> {
+        let Self { attempt, claims, verdicts, .. } = self;
+        let mut unfounded = |claims| {
+            attempt.claims.open.replace(claims);
+            attempt.check_claims();
+            attempt.claims.open.take()
+        };
+        if let Some(setback) = first_failure {
+            return Some(Setback { claims: unfounded(setback.claims), ..setback });
+        }
+        // Of two answers to one change, the later counts.
+        for claim in unfounded(std::mem::take(claims)) {
+            let position = attempt.batch.changes[claim.change].position;
+            let refusal = claim.refusal(attempt.batch);
+            verdicts
+                .rejected
+                .extend(refusal.map(|it| (claim.change, Answer::rejected(it, position))));
+        }
+        None
     }
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use pg::time::{self, EPOCH};
 use pg::{Column, Field, Memory, Snapshot, Strength, Value};
 
-use super::access::{Access, Claim};
+use super::access::Access;
 use super::answer::Outcome;
 use super::change::Change;
 use super::delete::Deletion;
@@ -27,12 +27,11 @@ pub struct Written<'m> {
     /// As the change left it, or as it was before a DELETE.
     pub row: Option<StoredRow<'m>>,
     pub is_removed: bool,
-    pub claims: Vec<Claim<'m>>,
 }
 
 impl<'m> Written<'m> {
     fn new(outcome: Outcome, row: Option<StoredRow<'m>>) -> Self {
-        Self { outcome, row, is_removed: false, claims: Vec::new() }
+        Self { outcome, row, is_removed: false }
     }
 
     /// For a change of which a part was not carried out.
@@ -103,19 +102,19 @@ impl<'m, 's> Writer<'m, 's> {
     fn insert(&self) -> Option<Written<'m>> {
         self.to.require_allowed(Write::Insert);
         let fields = self.new_fields();
-        let is_in_new_group =
-            || fields.iter().any(|&(it, group)| self.access.is_new_group(it, group));
+        let is_in_new_group = self.access.judge_fields(&fields);
         let row = if self.change.key.whole().is_none() {
             Statement::InsertWithNewKey.write(self.to, self.memory, &[], &fields)?
-        } else if self.to.under_policies && is_in_new_group() {
+        } else if self.to.under_policies && is_in_new_group {
             // No policy shows her the row until the trigger that makes her a member has fired.
             Statement::InsertUnseen.has_row(self.to, &[], &fields).then_some(())?;
             self.reread().unwrap_or_else(|| error::row_of_another_user())
         } else {
             Statement::Insert.write(self.to, self.memory, &[], &fields)?
         };
+        self.access.judge_row(&row, None);
         let lost_some = self.data.has_lost_any(&[Use::Withheld], &row);
-        Some(self.wrote(Outcome::Applied, row, &fields).in_part(lost_some))
+        Some(Written::new(Outcome::Applied, Some(row)).in_part(lost_some))
     }
 
     fn new_fields(&self) -> Vec<Field<'m>> {
@@ -152,8 +151,8 @@ impl<'m, 's> Writer<'m, 's> {
             error::row_of_another_user();
         }
         // A row that this push has put in a new group is hers only if that group is.
-        let claims = access.claims(&stored, &[]);
-        let mut written = match op {
+        access.judge_row(&stored, Some(&stored));
+        match op {
             Op::Insert => self.leave(Outcome::Conflict, stored),
             Op::Delete if stored.deletion().is_some() && self.expect.is_some() => {
                 self.leave(Outcome::Applied, stored)
@@ -161,9 +160,7 @@ impl<'m, 's> Writer<'m, 's> {
             _ if !self.is_as_expected(&stored) => self.leave(Outcome::Conflict, stored),
             Op::Delete => self.delete(stored),
             Op::Upsert | Op::Update => self.overwrite(stored),
-        };
-        written.claims.extend(claims);
-        written
+        }
     }
 
     /// A row that counts as deleted has no values that a device could know.
@@ -183,10 +180,6 @@ impl<'m, 's> Writer<'m, 's> {
         if self.to.under_policies && !Statement::Select.has_row(self.to, self.key(), &[]) {
             error::refused_by_policy(self.to.table.name());
         }
-    }
-
-    fn wrote(&self, outcome: Outcome, row: StoredRow<'m>, fields: &[Field]) -> Written<'m> {
-        Written { claims: self.access.claims(&row, fields), ..Written::new(outcome, Some(row)) }
     }
 
     fn deletion<'d>(&'d self, stored: &'d StoredRow<'m>) -> Deletion<'d, 'm> {
@@ -237,15 +230,17 @@ impl<'m, 's> Writer<'m, 's> {
         if edits.is_empty() {
             return self.leave(Outcome::Applied, stored);
         }
+        self.access.judge_fields(edits);
         let altered = edits.iter().map(|(column, _)| column.number);
         let columns = given.map(|column| column.number).chain(altered).collect();
         let (table, verdict) = (Rc::clone(&self.to.table), Default::default());
         let intent = Rc::new(Intent { table, columns, unconditional, verdict });
         let update = || Statement::Update.write(self.to, self.memory, self.key(), edits);
         let row = WriteContext::Push(Rc::clone(&intent)).around(self.to.table.oid(), update);
+        row.iter().for_each(|row| self.access.judge_row(row, Some(&stored)));
         match (row, intent.verdict.get()) {
-            (Some(row), Some(Verdict::Part)) => self.wrote(Outcome::Merged, row, edits),
-            (Some(row), _) => self.wrote(Outcome::Applied, row, edits),
+            (Some(row), Some(Verdict::Part)) => Written::new(Outcome::Merged, Some(row)),
+            (Some(row), _) => Written::new(Outcome::Applied, Some(row)),
             (None, Some(Verdict::Lost)) => Written::new(Outcome::Stale, Some(stored)),
             (None, Some(Verdict::Unchanged)) => Written::new(Outcome::Applied, Some(stored)),
             (None, _) => self.explain_skip(),

@@ -180,3 +180,25 @@ fn bad_arguments_are_refused() {
     db.run("SET ROLE app");
     db.refuses("CALL sync_allow_push('cards')", "42501");
 }
+
+#[test]
+fn a_push_that_waits_for_the_call_holds_no_row_and_obeys_the_new_rule() {
+    let (cluster, mut db) = library();
+    db.run("BEGIN; CALL sync_allow_push('books', '{}')");
+    let pushing = Background::start(
+        &cluster,
+        &select("*", "ann", json!([upsert("books", 1, json!({"page": 2}))])),
+    );
+    db.wait_until_blocked(pushing.pid);
+    db.run("SELECT FROM books FOR UPDATE NOWAIT; COMMIT");
+    assert_eq!(pushing.end().0, "42501");
+}
+
+#[test]
+fn a_delete_obeys_a_clock_that_devices_may_not_set() {
+    let (_cluster, mut db) = library();
+    db.run("CALL sync_merge_rule('books', 'page'); CALL sync_allow_push('books', columns => '{}')");
+    let changes = [0, 2].map(|page| change("delete", "books", 1, json!({"page": page})));
+    assert_eq!(outcomes(&mut db, json!(changes)), ["stale", "applied"]);
+    assert_eq!(db.one("SELECT page, is_deleted FROM books WHERE id = 1"), "1|t");
+}

@@ -46,13 +46,13 @@ fn she_writes_the_rows_of_her_groups_and_no_others() {
         assert!(error.message().starts_with("change 2") && error.detail().is_none(), "{error}");
         assert_eq!(outcomes(&mut db, not_atomic(&[change])), ["42501"]);
     }
-    // The row that failed the check has the board of the list.
+    // Postgres would show the row that fails the check, with the board of the list.
     let error = db.error(&select(
         "*",
         "ann",
         json!([upsert("cards", 301, json!({"list_id": 30, "name": ""}))]),
     ));
-    assert_eq!((error.code().code(), error.detail()), ("23514", None));
+    assert_eq!((error.code().code(), error.detail()), ("42501", None));
     assert_eq!(db.one(ALL_ROWS), before);
 
     assert_eq!(
@@ -80,6 +80,9 @@ fn a_column_that_shares_her_row_takes_only_her_groups() {
     for (change, expected) in cases {
         assert_eq!(outcomes(&mut db, not_atomic(&[change])), [expected]);
     }
+    db.run("ALTER TABLE notes ADD wanted int, ADD shown int GENERATED ALWAYS AS (wanted) STORED; CALL sync_share('notes', 'shown', 'my_boards')");
+    let changes = [1, 3].map(|board| upsert("notes", 1, json!({"wanted": board})));
+    assert_eq!(outcomes(&mut db, not_atomic(&changes)), ["applied", "42501"]);
     assert_eq!(answer(&mut db, change("insert", "notes", 9, json!({})), "body"), "conflict|his");
 }
 
@@ -111,7 +114,7 @@ fn a_board_can_be_made_offline_with_its_cards() {
     ]);
     assert_eq!(
         outcomes(&mut db, not_atomic(&changes)),
-        [vec!["applied"; 7], vec!["42501", "42501", "23503"]].concat()
+        [vec!["applied"; 7], vec!["42501"; 3]].concat()
     );
     let mut device = Device::new("ann");
     device.sync(&mut db);
@@ -145,14 +148,55 @@ fn joining_a_group_in_a_push_does_not_open_its_stored_rows_to_that_push() {
 }
 
 #[test]
-fn a_group_that_the_push_both_gains_and_loses_gets_nothing() {
+fn a_board_can_be_made_and_deleted_in_one_push() {
     let (_cluster, mut db) = boards();
-    let mut changes = vec![upsert("boards", 4, json!({"made_by": "ann"}))];
-    changes.extend((40..50).map(|id| upsert("lists", id, json!({"board_id": 4}))));
-    changes.push(membership("delete", "ann", 4, json!({})));
-    let outcomes = outcomes(&mut db, not_atomic(&changes));
-    let is_member = db.one("SELECT count(*) FROM members WHERE board_id = 4") == "1";
-    assert_eq!(outcomes[..11], [if is_member { "applied" } else { "42501" }; 11]);
+    for table in ["members", "lists"] {
+        db.run(&format!("ALTER TABLE {table} DROP CONSTRAINT {table}_board_id_fkey, ADD FOREIGN KEY (board_id) REFERENCES boards ON DELETE CASCADE"));
+    }
+    let made_by = |who| {
+        [
+            upsert("boards", 4, json!({"made_by": who})),
+            upsert("lists", 40, json!({"board_id": 4})),
+            delete("boards", 4),
+        ]
+    };
+    assert_eq!(outcomes(&mut db, json!(made_by("ann"))), ["applied"; 3]);
+    assert_eq!(outcomes(&mut db, not_atomic(&made_by("ann"))), ["applied"; 3]);
+    refusal(&mut db, json!(made_by("ben")), "42501");
+    assert_eq!(db.one("SELECT max(id) FROM boards"), "3");
+}
+
+#[test]
+fn an_error_tells_nothing_of_a_group_that_is_not_hers() {
+    let (_cluster, mut db) = boards();
+    db.run(
+        "ALTER TABLE lists ADD UNIQUE (board_id, name); ALTER TABLE boards ADD UNIQUE (name);
+         CREATE FUNCTION tell() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE '% is full', (SELECT name FROM lists WHERE id = NEW.list_id); END $$;
+         CREATE TRIGGER tell AFTER INSERT ON cards FOR EACH ROW EXECUTE FUNCTION tell()",
+    );
+    let list =
+        |id, board: i64, name: &str| upsert("lists", id, json!({"board_id": board, "name": name}));
+    let card = |list: i64| upsert("cards", 7, json!({"list_id": list}));
+    for alike in [
+        vec![list(7, 3, "free"), list(7, 3, "list 3"), list(7, 99, "free"), list(10, 3, "list 3")],
+        vec![card(99), card(30)],
+    ] {
+        let mut all_that_she_hears = |change: &Value| {
+            let errors = [json!([change]), json!([change, named("lists", 20)])]
+                .map(|push| db.error(&select("*", "ann", push)).to_string());
+            (errors, db.one(&select("data", "ann", not_atomic(std::slice::from_ref(change)))))
+        };
+        let first = all_that_she_hears(&alike[0]);
+        alike[1..].iter().for_each(|change| assert_eq!(all_that_she_hears(change), first));
+    }
+    // She does hear what is wrong with a board of her own making.
+    let board = |name: &str| upsert("boards", 4, json!({"made_by": "ann", "name": name}));
+    refusal(&mut db, json!([board("board 1")]), "23505");
+    let changes = [list(7, 4, "twice"), list(8, 4, "twice"), board("new")];
+    refusal(&mut db, json!(changes), "23505");
+    let mut outcomes = outcomes(&mut db, not_atomic(&changes));
+    outcomes.sort();
+    assert_eq!(outcomes, ["23505", "applied", "applied"]);
 }
 
 #[test]

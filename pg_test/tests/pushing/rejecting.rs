@@ -94,14 +94,67 @@ fn changes_that_hold_only_together_are_written_beside_a_bad_one() {
 }
 
 #[test]
-fn a_long_chain_is_written_in_whatever_order_it_comes_beside_a_bad_change() {
+fn a_long_chain_or_a_long_rotation_is_written_beside_a_bad_change() {
     let (_cluster, mut db) = library();
-    let mut changes =
-        Vec::from_iter((10..210).map(|id| shelf(id, if id == 10 { 1 } else { id - 1 })));
-    seeded(14).shuffle(&mut changes);
-    changes.push(shelf(5, 9999));
-    let outcomes = outcomes(&mut db, not_atomic(&changes));
-    assert!(outcomes[..200] == ["applied"; 200] && outcomes[200] == "23503", "{outcomes:?}");
+    db.run(
+        "ALTER TABLE shelves DROP CONSTRAINT shelves_name_key, ADD UNIQUE (name) DEFERRABLE;
+         INSERT INTO shelves SELECT n + 1000, 'ann', n FROM generate_series(0, 499) n",
+    );
+    let mut chain =
+        Vec::from_iter((10..510).map(|id| shelf(id, if id == 10 { 1 } else { id - 1 })));
+    seeded(14).shuffle(&mut chain);
+    let rotation = Vec::from_iter(
+        (0..500).map(|n| upsert("shelves", n + 1000, json!({"name": (n + 1) % 500}))),
+    );
+    for good in [chain, rotation] {
+        for (bad, sqlstate) in
+            [(shelf(5, 9999), "23503"), (upsert("books", 1, json!({"page": -1})), "23514")]
+        {
+            db.run("BEGIN");
+            let outcomes = outcomes(&mut db, not_atomic(&[&good[..], &[bad]].concat()));
+            assert!(
+                outcomes[..500] == ["applied"; 500] && outcomes[500] == sqlstate,
+                "{outcomes:?}"
+            );
+            db.run("ROLLBACK");
+        }
+    }
+}
+
+#[test]
+fn a_cascade_spares_what_it_would_in_an_atomic_push_and_what_comes_after_its_row_is_back() {
+    let (_cluster, mut db) = library();
+    db.run("ALTER TABLE books DROP CONSTRAINT books_shelf_fkey, ADD FOREIGN KEY (shelf) REFERENCES shelves ON DELETE CASCADE");
+    db.run("UPDATE books SET shelf = 1 WHERE id = 1");
+    let moved_first = [
+        change("update", "books", 1, json!({"shelf": 3})),
+        shelf(3, 3),
+        delete("shelves", 1),
+        shelf(4, 99),
+    ];
+    assert_eq!(
+        outcomes(&mut db, not_atomic(&moved_first)),
+        ["applied", "applied", "applied", "23503"]
+    );
+
+    let [edit, again] = ["update", "insert"].map(|op| change(op, "shelves", 3, json!({})));
+    outcomes(
+        &mut db,
+        json!([delete("shelves", 3), edit, again, upsert("books", 5, json!({"shelf": 3}))]),
+    );
+    assert_eq!(db.rows("SELECT id FROM books WHERE user_id = 'ann'"), ["5"]);
+}
+
+#[test]
+fn a_deferred_trigger_that_a_later_change_makes_fail_is_put_down_to_that_change() {
+    let (_cluster, mut db) = library();
+    db.run(
+        "CREATE FUNCTION is_empty() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN ASSERT NOT EXISTS (SELECT FROM books WHERE shelf = NEW.id); RETURN NULL; END';
+         CREATE CONSTRAINT TRIGGER is_empty AFTER INSERT ON shelves INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION is_empty()",
+    );
+    let changes =
+        [shelf(5, 1), upsert("books", 5, json!({"shelf": 5})), upsert("books", 6, json!({}))];
+    assert_eq!(outcomes(&mut db, not_atomic(&changes)), ["applied", "P0004", "applied"]);
 }
 
 #[test]

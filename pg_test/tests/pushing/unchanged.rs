@@ -69,7 +69,7 @@ fn an_identity_column_outside_the_key_keeps_to_its_sequence() {
 #[test]
 fn json_that_postgres_operators_would_refuse_is_not_stored() {
     let (_cluster, mut db) = library();
-    db.run("CREATE TYPE note AS (body json); ALTER TABLE books ADD doc json, ADD docs json[], ADD note note");
+    db.run("CREATE TYPE note AS (body json); ALTER TABLE books ADD doc json, ADD docs json[], ADD note note, ADD binary_doc jsonb, ADD prices numeric[]");
     let push = |field: &str, value: &str| {
         format!(
             r#"[{{"table": "books", "op": "upsert", "key": {{"id": 1}}, "data": {{"{field}": {value}}}}}]"#
@@ -81,6 +81,8 @@ fn json_that_postgres_operators_would_refuse_is_not_stored() {
         ("doc", r#"{"\u0000": 1}"#, "22P05"),
         ("doc", r#"["\ud83d"]"#, "22P02"),
         ("doc", "[1e999999]", "22003"),
+        ("binary_doc", "[1e1000]", "22003"),
+        ("prices", r#"["1e-1000"]"#, "22003"),
         ("doc", &deep, "54000"),
         ("docs", r#"[1, "\u0000"]"#, "22P05"),
         ("docs", r#""{\"\\\"\\\\u0000\\\"\"}""#, "22P05"),
