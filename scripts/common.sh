@@ -10,7 +10,7 @@ MAJORS=(15 16 17 18)
 CACHE=${SYNCFEED_CACHE:-/var/tmp/pg_syncfeed-$(id -u)}
 BUILD=$ROOT/target/extension
 # The extension's own tests, less the slow ones with replicas and restores.
-SERVER_SUITES=(--test feed --test operating --test adoption --test writing --test sharing --test parents --test filters --test manual --test grammar --test chaos)
+SERVER_SUITES=(--test feed --test operating --test adoption --test writing --test pushing --test sharing --test parents --test filters --test manual --test grammar --test chaos)
 export ROOT VERSION MAJORS CACHE BUILD SERVER_SUITES
 
 say() { echo "==> $*" >&2; }

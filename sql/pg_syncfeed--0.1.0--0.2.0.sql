@@ -2197,6 +2197,10 @@ BEGIN
             WHERE oid = ANY ('{syncfeed.former_names,syncfeed.runs,syncfeed.runs_since_recovery,syncfeed.devices}'::regclass[])
               AND grantee <> relowner
             UNION ALL
+            -- A role that could make a dump still can.
+            SELECT 2, format('GRANT SELECT ON syncfeed.devices TO %s', grantee::regrole) FROM pg_class, aclexplode(relacl)
+            WHERE oid = 'syncfeed.tracked'::regclass AND privilege_type = 'SELECT' AND grantee NOT IN (0, relowner)
+            UNION ALL
             SELECT 2, format('REVOKE ALL ON ROUTINE %s FROM %s', new::regprocedure, grantee) FROM (TABLE given EXCEPT TABLE wanted) AS surplus
             UNION ALL
             SELECT 3, format('GRANT EXECUTE ON ROUTINE %s TO %s %s', new::regprocedure, grantee, CASE WHEN is_grantable THEN 'WITH GRANT OPTION' END)

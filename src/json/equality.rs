@@ -34,6 +34,7 @@ fn are_equal_within(levels: usize, left: &str, right: &str) -> bool {
                 l.keys().eq(r.keys()) && zip(l.into_values(), r.into_values()).all(inner)
             })
         }
+        _ if let Some((l, r)) = both(left, right, |it| it.parse::<i64>().ok()) => l == r,
         _ => both(left, right, Decimal::parse).is_some_and(|(l, r)| l == r),
     }
 }

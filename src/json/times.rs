@@ -32,6 +32,9 @@ impl Dates {
         let inner = ty.innermost();
         let Some(example) = example(inner) else { return };
         let is_list = inner != ty;
+        if !is_list && iso_problem(text, ty, false).is_none() {
+            return;
+        }
         // An array's literal may start with its bounds.
         let items = text.split_once('=').filter(|_| is_list).map_or(text, |(_, items)| items);
         let is_no_time =

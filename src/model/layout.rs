@@ -183,7 +183,11 @@ impl Layout {
     /// A key's JSON, which is how clients know a row.
     pub fn key_json(&self, key: &[Value]) -> Buffer {
         let mut out = Buffer::default();
-        json::write_object(&mut out, &self.key, self.numbers, |place, _| key.get(place).copied());
+        self.write_key(&mut out, key);
         out
+    }
+
+    pub fn write_key(&self, out: &mut Buffer, key: &[Value]) {
+        json::write_object(out, &self.key, self.numbers, |place, _| key.get(place).copied());
     }
 }

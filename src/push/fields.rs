@@ -45,12 +45,9 @@ impl<'m> Fields<'m> {
         let given = |(place, json): (usize, Option<&'m RawValue>)| {
             Some(Given { column: &columns[place], usage: to.uses[place], json: json? })
         };
-        Self {
-            memory,
-            to,
-            dates,
-            all: by_place.into_iter().enumerate().filter_map(given).collect(),
-        }
+        let mut all = Vec::with_capacity(columns.len());
+        all.extend(by_place.into_iter().enumerate().filter_map(given));
+        Self { memory, to, dates, all }
     }
 
     /// Raises if it has another key than this one, or another owner than the user.
@@ -90,14 +87,21 @@ impl<'m> Fields<'m> {
         in_field(&column.name, || values::from_json(self.memory, json, column, self.dates))
     }
 
-    /// The value to store, unless the row has it.
-    pub fn edit(&self, given: Given<'m>, row: &StoredRow) -> Option<Field<'m>> {
-        let stored = row.get(given.column);
-        if json::are_equal(&self.feed_json(stored).as_str(), given.json.get()) {
-            return None;
-        }
-        let value = self.parse(given);
-        (!Value::same_image(stored, value)).then_some((given.column, value))
+    /// The values to store: those of the settable fields that the row does not have.
+    pub fn edits(&self, row: &StoredRow) -> Vec<Field<'m>> {
+        let mut json = Buffer::with_capacity(256);
+        let edit = |given: Given<'m>| {
+            let stored = row.get(given.column);
+            json.clear();
+            pg::json::write(&mut json, stored, self.to.table.layout.numbers);
+            let text = given.json.get();
+            if *json == *text.as_bytes() || json::are_equal(&json.as_str(), text) {
+                return None;
+            }
+            let value = self.parse(given);
+            (!Value::same_image(stored, value)).then_some((given.column, value))
+        };
+        self.with_use(&[Use::Settable]).filter_map(edit).collect()
     }
 
     /// Whether the row has this value, however it is spelled. Raises if the column's type has no such value.

@@ -31,7 +31,7 @@ pub fn send(result: &mut ResultSet, batch: &Batch, answers: &[Answer], rows: Opt
             match change {
                 Some((to, change)) if let Some(parts) = change.key.whole() => {
                     table.set(to.table.name());
-                    key.rewrite().extend(&*to.table.layout.key_json(parts));
+                    to.table.layout.write_key(key.rewrite(), parts);
                 }
                 _ => echo(batch.request.items[position], &mut table, &mut key),
             }

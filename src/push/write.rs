@@ -188,7 +188,7 @@ impl<'m, 's> Writer<'m, 's> {
 
     fn overwrite(&self, stored: StoredRow<'m>) -> Written<'m> {
         let settable = || self.data.with_use(&[Use::Settable]);
-        let mut edits = Vec::from_iter(settable().filter_map(|it| self.data.edit(it, &stored)));
+        let mut edits = self.data.edits(&stored);
         edits.extend(self.deletion(&stored).undoing());
         self.require_ops_for(&edits, &stored);
         let lost_some = self.data.has_lost_any(&[Use::Withheld, Use::SettableWhenNew], &stored);

@@ -14,6 +14,8 @@ pub struct ApiError {
     error: String,
     code: String,
     hint: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<Box<str>>,
 }
 
 fn status_of(sqlstate: &str) -> StatusCode {
@@ -33,7 +35,13 @@ fn status_of(sqlstate: &str) -> StatusCode {
 
 impl ApiError {
     fn new(code: &str, message: impl Into<String>) -> Self {
-        Self { status: status_of(code), error: message.into(), code: code.into(), hint: None }
+        Self {
+            status: status_of(code),
+            error: message.into(),
+            code: code.into(),
+            hint: None,
+            detail: None,
+        }
     }
 
     fn with_hint(self, hint: &str) -> Self {
@@ -96,8 +104,13 @@ impl From<tokio_postgres::Error> for ApiError {
         if status_of(code) == StatusCode::INTERNAL_SERVER_ERROR {
             return Self::internal(code, refusal.clone());
         }
-        // DETAIL is left out: a broken constraint may quote private columns there.
-        Self { hint: refusal.hint().map(str::to_owned), ..Self::new(code, refusal.message()) }
+        // A broken constraint may quote private columns in its DETAIL. A refused sequence has the last one there.
+        let detail = refusal.detail().filter(|_| code == "22023").map(Into::into);
+        Self {
+            hint: refusal.hint().map(str::to_owned),
+            detail,
+            ..Self::new(code, refusal.message())
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! `/api/sync`: pulling, long polling and pushing.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -171,19 +172,27 @@ fn has_news(page: &JsonText, cursor: Option<&str>) -> bool {
     !serde_json::from_str::<Page>(&page.0).is_ok_and(|page| page.cursor == cursor)
 }
 
-#[derive(Deserialize)]
-pub struct PushBody {
-    changes: Box<RawValue>,
+/// Those that only the object form of `sync_push` has.
+const PUSH_OPTIONS: [&str; 4] = ["device", "sequence", "atomic", "rows"];
+
+/// What `sync_push` gets. With no option that is the array alone, which is read as release 0.1.0 read it.
+/// An option in another letter case goes along too, and is refused there.
+fn push_argument(body: &RawValue) -> Result<&RawValue, ApiError> {
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(body.get()).unwrap_or_default();
+    let changes = members.get("changes").copied();
+    let changes = changes
+        .ok_or_else(|| ApiError::bad_request("the body must be an object with \"changes\""))?;
+    let is_option = |name: &String| PUSH_OPTIONS.iter().any(|it| name.eq_ignore_ascii_case(it));
+    Ok(if members.keys().any(is_option) { body } else { changes })
 }
 
 pub async fn push(
     State(app): State<Arc<App>>,
     user: User,
     query: Result<Query<SyncQuery>, QueryRejection>,
-    body: Result<Json<PushBody>, JsonRejection>,
+    body: Result<Json<Box<RawValue>>, JsonRejection>,
 ) -> Result<JsonText, ApiError> {
     let (Query(query), Json(body)) = (query?, body?);
-    app.database
-        .json(&user, PUSH, &[Some(body.changes.get()), Some(query.served_feed(&app)?)])
-        .await
+    let arguments = [Some(push_argument(&body)?.get()), Some(query.served_feed(&app)?)];
+    app.database.json(&user, PUSH, &arguments).await
 }

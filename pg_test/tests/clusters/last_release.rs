@@ -277,7 +277,7 @@ fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_tri
     application::create(&update.cluster);
     let (mut old, mut db) = update.install_files();
     db.run(
-        "CREATE ROLE chosen; CREATE ROLE lucky;
+        "CREATE ROLE chosen; CREATE ROLE lucky; GRANT SELECT ON syncfeed.tracked TO chosen;
          REVOKE ALL ON FUNCTION sync_pull(text, text, int, regclass[], text) FROM PUBLIC;
          GRANT EXECUTE ON FUNCTION sync_pull(text, text, int, regclass[], text) TO chosen;
          CREATE ROLE dba; REVOKE ALL ON PROCEDURE sync_track, sync_track_unread, sync_merge_rule FROM PUBLIC;
@@ -289,8 +289,9 @@ fn the_update_gives_what_is_new_the_privileges_of_sync_pull_beside_any_event_tri
     );
     update.update_catalog();
     let rights = "SELECT has_function_privilege(role, 'sync_forget_user(text, text)', 'EXECUTE'),
-                         has_table_privilege(role, 'syncfeed.runs', 'SELECT, INSERT') FROM unnest('{chosen,lucky}'::name[]) AS role";
-    assert_eq!(db.rows(rights), ["t|f", "f|f"]);
+                         has_table_privilege(role, 'syncfeed.runs', 'SELECT, INSERT'), has_table_privilege(role, 'syncfeed.devices', 'SELECT')
+                  FROM unnest('{chosen,lucky}'::name[]) AS role";
+    assert_eq!(db.rows(rights), ["t|f|t", "f|f|f"]);
     let holders = db.rows(
         "SELECT proname, string_agg(concat(grantee::regrole, CASE WHEN is_grantable THEN '*' END), ',')
          FROM pg_proc, aclexplode(proacl) WHERE grantee <> proowner AND proargtypes[0] IN ('text'::regtype, 'regclass'::regtype)

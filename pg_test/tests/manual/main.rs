@@ -71,6 +71,7 @@ pages! {
     install: "docs/install.md",
     operating: "docs/operating.md",
     parents: "docs/parents.md",
+    pushes: "docs/pushes.md",
     read_state: "docs/read-state.md",
     reference: "docs/reference.md",
     sharing: "docs/sharing.md",

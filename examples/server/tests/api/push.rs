@@ -70,6 +70,31 @@ fn a_refused_change_fails_the_whole_push_with_its_status() {
 }
 
 #[test]
+fn the_object_form_is_passed_through() {
+    let mut server = Server::start();
+    let changes =
+        [upsert("ulysses", json!({"title": "Ulysses"})), upsert("new", json!({"page": "last"}))];
+    let push = |sequence: i32| json!({"changes": changes, "device": "phone", "sequence": sequence, "atomic": false, "rows": false});
+    let first = server.user("alice").post("/api/sync", push(41)).ok();
+    let summary = |result: &Value| {
+        json!([result["outcome"], result["data"]["code"], result["data"].is_null()])
+    };
+    let summaries: Value = first["results"].as_array().unwrap().iter().map(summary).collect();
+    assert_eq!(summaries, json!([["applied", null, true], ["rejected", "22P02", false]]));
+
+    server.db.run("DELETE FROM books WHERE id = 'ulysses'");
+    assert_eq!(server.user("alice").post("/api/sync", push(41)).ok(), first);
+    assert_eq!(server.db.one("SELECT count(*) FROM books WHERE id = 'ulysses'"), "0");
+    server.user("alice").post("/api/sync", push(40)).fails(400, "22023");
+    server
+        .user("alice")
+        .post("/api/sync", json!({"changes": [], "Atomic": false}))
+        .fails(400, "22023");
+    // A client of release 0.1.0 may send members of its own.
+    server.user("alice").post("/api/sync", json!({"changes": [], "app": "1.2"})).ok();
+}
+
+#[test]
 fn a_malformed_body_is_400() {
     let server = Server::start();
     for body in [&b""[..], b"{", b"{}", b"{\"changes\": 7}", b"{\"changes\": [\"\xff\"]}"] {
