@@ -36,6 +36,7 @@ const BATCHES: &str = "
 type Form<'f> = (&'f str, &'f str, &'f str);
 
 const ARRAY: Form = ("", "", "left(:n, 0)");
+const OBJECT: Form = (r#"{"changes": "#, "}", ARRAY.2);
 const NOT_ATOMIC: Form = (r#"{"atomic": false, "changes": "#, "}", ARRAY.2);
 
 fn pushing(user: &str, size: u32, alters: &str, (start, end, last): Form) -> Script {
@@ -84,8 +85,9 @@ pub fn run(bench: &mut Bench) {
     Bench::report("  altering nine columns, and not three", &all, &baseline, "");
     for (size, units, limit) in [(1, 2000, 1.25), (1000, 10, 1.02)] {
         let end = format!(r#", "device": "{size}", "sequence": "#);
-        let numbered = pushing(&user, size, "few", (r#"{"changes": "#, &end, ":n || '}'"));
-        let [plain, numbered] = bench.race(units, [&plain(size), &numbered]);
+        let numbered = pushing(&user, size, "few", (OBJECT.0, &end, ":n || '}'"));
+        let [plain, numbered] =
+            bench.race(units, [&pushing(&user, size, "few", OBJECT), &numbered]);
         Bench::growth(
             &format!("push of {size}, and with device and sequence"),
             &plain,
@@ -93,7 +95,8 @@ pub fn run(bench: &mut Bench) {
             limit,
         );
     }
-    let [atomic, other] = bench.race(10, [&plain(1000), &pushing(&user, 1000, "few", NOT_ATOMIC)]);
+    let [atomic, other] = bench
+        .race(10, [OBJECT, NOT_ATOMIC].map(|form| pushing(&user, 1000, "few", form)).each_ref());
     Bench::growth("push of 1000, and one that is not atomic", &atomic, &other, 1.05);
     let [small, large] = bench.race(2, [&plain(1000).repeats(10), &plain(10_000)]);
     Bench::growth("10 pushes of 1,000, and one of 10,000", &small, &large, 1.3);
