@@ -191,7 +191,7 @@ errors! {
     unclear_time(text: &str, problem: &str, example: &str): ERRCODE_INVALID_DATETIME_FORMAT,
         "\"{text}\" {problem}; write it like \"{example}\"", "Send dates and times in ISO 8601. One with no offset is in UTC.";
     half_surrogate_pair(): ERRCODE_INVALID_TEXT_REPRESENTATION,
-        "a string has half of a surrogate pair", "Postgres's JSON operators refuse it. It comes of cutting a text in the middle of a character.";
+        "a string has half of a surrogate pair", "Postgres refuses it. It comes of cutting a text in the middle of a character.";
     exponent_too_large(number: &str): ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE,
         "the exponent of \"{number}\" has more than three digits", "Write the number out, or store it as text.";
     json_too_deep(most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,

@@ -37,6 +37,10 @@ errors! {
         "devices may not {op} rows of table \"{table}\"", "The ops of CALL sync_allow_push() say what they may do.";
     row_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "the row is not this user's", "A push writes only the user's own rows, and those of her groups that sync_allow_push() lets her write.";
+    row_of_another_author(): ERRCODE_INSUFFICIENT_PRIVILEGE,
+        "only its author may change this row", "The author of CALL sync_allow_push() names the column that says who that is.";
+    row_came_or_went(): ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+        "a trigger made or removed a row that a change of the same push had looked for", "Send the changes in separate pushes.";
     parent_of_another_user(): ERRCODE_INSUFFICIENT_PRIVILEGE,
         "the row's parent is missing, or is not this user's", "Push a row only under a parent that the user may write to.";
     group_of_others(): ERRCODE_INSUFFICIENT_PRIVILEGE,

@@ -83,7 +83,9 @@ impl<'m> Reader<'m> {
                 Some(self.parse(raw))
             }
             _ if self.ty.kind() == Kind::Json => Some(self.parse(raw)),
-            Some(b'"') => Some(self.scalar(&self.decoded(json::string(json)))),
+            Some(b'"') => Some(
+                self.scalar(&json::string(json).unwrap_or_else(|| error::half_surrogate_pair())),
+            ),
             Some(b'[') if self.ty.is_vector() => Some(self.vector(json)),
             Some(b'[') if self.ty.kind() == Kind::Array => Some(self.array(json)),
             Some(b'[') => Some(self.cast_back(json, "an array")),

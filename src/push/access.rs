@@ -7,6 +7,7 @@ use super::claims::{Claims, refuse_owner};
 use super::destination::Destination;
 use super::row::StoredRow;
 use super::standing::{Standing, is_by_her};
+use crate::error;
 use crate::model::Registry;
 use crate::parents::{Guard, Tie};
 
@@ -39,6 +40,16 @@ impl<'m> Access<'m, '_> {
     /// Whether it is among those that the feed tells her of, as a row or as a delete.
     pub fn is_known(self, row: &StoredRow) -> bool {
         self.before.is_reached_by(self.to, row) || self.may_touch(row)
+    }
+
+    /// For a row that she may not touch. It says more only of one that she can read.
+    pub fn refuse(self, row: &StoredRow) -> ! {
+        let is_readable =
+            !self.to.under_policies && self.before.is_reached_by(self.to, row) && !row.is_deleted();
+        if is_readable && !is_by_her(self.to, row) {
+            error::row_of_another_author();
+        }
+        error::row_of_another_user()
     }
 
     /// Raises, or makes a claim, unless she may write to this owner. True if it makes one.

@@ -1,12 +1,13 @@
 //! Writing some of a batch's changes, and knowing whom to blame if that fails.
 
-use pg::{Buffer, Failure, Scratch, Spool, Value, session, spi};
+use pg::{Buffer, Failure, Scratch, Snapshot, Spool, Value, session, spi};
 
 use super::access::Access;
 use super::answer::{Allowance, Answer};
 use super::batch::Batch;
 use super::change::Change;
 use super::claims::{Claim, Claims};
+use super::row::StoredRow;
 use super::setback::{Setback, Stage};
 use super::standing::Standing;
 use super::write::{self, Writer, Written};
@@ -25,6 +26,8 @@ pub struct Attempt<'p, 'a> {
     scratch: Scratch<'a>,
     pub stage: Stage,
     pub claims: Claims<'a>,
+    /// The changes that came to nothing, each with whether its row was there.
+    idle: Vec<(usize, bool)>,
     is_rehearsal: bool,
     results: Results<'a>,
 }
@@ -35,7 +38,16 @@ impl<'p, 'a> Attempt<'p, 'a> {
         let (scratch, rows) = (Scratch::new(batch.memory), Spool::new(batch.memory));
         let results = Results { answers: Vec::new(), rows, allowance: Allowance::default() };
         let (stage, claims) = (Stage::Bookkeeping, Claims::new(batch));
-        Self { batch, before, scratch, stage, claims, is_rehearsal: false, results }
+        Self {
+            batch,
+            before,
+            scratch,
+            stage,
+            claims,
+            idle: Vec::new(),
+            is_rehearsal: false,
+            results,
+        }
     }
 
     /// One that keeps no answers.
@@ -90,13 +102,14 @@ impl<'p, 'a> Attempt<'p, 'a> {
     pub fn write(&mut self, changes: &[usize]) {
         let (batch, mut json) = (self.batch, Buffer::default());
         for &index in changes {
-            let mut answer = self.at_change(index, |access, change| {
+            let (mut answer, found_row) = self.at_change(index, |access, change| {
                 let written = Writer::new(access, change, batch.request.dates()).write();
-                answer_to(access, change, &written, &mut json)
+                (answer_to(access, change, &written, &mut json), written.found_row)
             });
             if self.is_rehearsal {
                 continue;
             }
+            self.idle.extend(found_row.map(|found| (index, found)));
             self.stage = Stage::Bookkeeping;
             let Results { answers, rows, allowance } = &mut self.results;
             if batch.request.wants_rows && !json.is_empty() {
@@ -104,6 +117,21 @@ impl<'p, 'a> Attempt<'p, 'a> {
                 answer.row = Some(rows.add(&json));
             }
             answers.push((index, answer));
+        }
+    }
+
+    /// Raises if the last step's triggers or cascades made or removed a row that one of its changes had
+    /// looked for. Written one by one, that change might not have come to nothing.
+    pub fn require_no_missed_rows(&mut self) {
+        for (index, was_there) in std::mem::take(&mut self.idle) {
+            let is_there = self.at_change(index, |Access { to, memory, .. }, change| {
+                let find = |key| StoredRow::find(to, memory, &Snapshot::take(), key);
+                change.key.whole().and_then(find).is_some()
+            });
+            self.stage = Stage::Ending(None);
+            if is_there != was_there {
+                error::row_came_or_went();
+            }
         }
     }
 

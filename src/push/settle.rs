@@ -40,6 +40,13 @@ struct Push<'p, 'a> {
     deferred: DeferredChecks,
 }
 
+/// Where steps come from.
+#[derive(Clone, Copy, PartialEq)]
+enum Plan {
+    Whole,
+    OfTriage,
+}
+
 type Outcome<'a> = Result<Results<'a>, Setback<'a>>;
 
 impl<'a> Push<'_, 'a> {
@@ -87,7 +94,8 @@ impl<'a> Push<'_, 'a> {
         // The rest should come to what they would have in a push of their own.
         let rest = Order::without(batch, barred.chain(rejected.iter().map(|(index, _)| *index)));
         let whole = (!rejected.is_empty()).then(|| self.try_whole(&rest).ok()).flatten();
-        let mut results = whole.map_or_else(|| self.try_steps(&rest, &steps), Ok)?;
+        let mut results =
+            whole.map_or_else(|| self.try_steps(&rest, &steps, Plan::OfTriage), Ok)?;
         results.answers.extend(rejected);
         Ok(results)
     }
@@ -103,15 +111,15 @@ impl<'a> Push<'_, 'a> {
     fn try_whole(&self, order: &Order) -> Outcome<'a> {
         let can_clash =
             || self.batch.destinations.iter().any(Destination::has_other_unique_indexes);
-        match self.try_steps(order, &order.steps_by_key(self.batch)) {
+        match self.try_steps(order, &order.steps_by_key(self.batch), Plan::Whole) {
             Err(setback) if setback.is_clash() && can_clash() && order.by_key.len() > 1 => {
-                self.try_steps(order, &order.steps_as_sent(self.batch))
+                self.try_steps(order, &order.steps_as_sent(self.batch), Plan::Whole)
             }
             outcome => outcome,
         }
     }
 
-    fn try_steps(&self, order: &Order, steps: &Steps) -> Outcome<'a> {
+    fn try_steps(&self, order: &Order, steps: &Steps, plan: Plan) -> Outcome<'a> {
         let (batch, mut attempt) = (self.batch, Attempt::in_earnest(self.batch, self.before));
         let run = || {
             if !steps.iter().flatten().eq(&order.by_key) {
@@ -123,6 +131,9 @@ impl<'a> Push<'_, 'a> {
                     attempt.check_claims();
                 }
                 attempt.step(step);
+                if plan == Plan::Whole && step.len() > 1 {
+                    attempt.require_no_missed_rows();
+                }
             }
             attempt.require_claims_founded();
             if self.deferred != DeferredChecks::AtCommit {

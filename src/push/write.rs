@@ -27,11 +27,13 @@ pub struct Written<'m> {
     /// As the change left it, or as it was before a DELETE.
     pub row: Option<StoredRow<'m>>,
     pub is_removed: bool,
+    /// For a change that came to nothing because its row was there, or was not: which of the two.
+    pub found_row: Option<bool>,
 }
 
 impl<'m> Written<'m> {
     fn new(outcome: Outcome, row: Option<StoredRow<'m>>) -> Self {
-        Self { outcome, row, is_removed: false }
+        Self { outcome, row, is_removed: false, found_row: None }
     }
 
     /// For a change of which a part was not carried out.
@@ -88,7 +90,7 @@ impl<'m, 's> Writer<'m, 's> {
                 None => Outcome::Stale,
             },
         };
-        Written::new(outcome, None)
+        Written { found_row: Some(false), ..Written::new(outcome, None) }
     }
 
     fn key(&self) -> &[Value<'m>] {
@@ -146,14 +148,14 @@ impl<'m, 's> Writer<'m, 's> {
         if op == Op::Update && stored.is_deleted() && access.is_known(&stored) {
             return Written::new(Outcome::Gone, None);
         } else if op == Op::Insert && access.is_known(&stored) && !stored.is_filtered_out() {
-            return self.leave(Outcome::Conflict, stored);
+            return self.key_is_taken(stored);
         } else if !access.may_touch(&stored) {
-            error::row_of_another_user();
+            access.refuse(&stored);
         }
         // A row that this push has put in a new group is hers only if that group is.
         access.judge_row(&stored, Some(&stored));
         match op {
-            Op::Insert => self.leave(Outcome::Conflict, stored),
+            Op::Insert => self.key_is_taken(stored),
             Op::Delete if stored.deletion().is_some() && self.expect.is_some() => {
                 self.leave(Outcome::Applied, stored)
             }
@@ -161,6 +163,10 @@ impl<'m, 's> Writer<'m, 's> {
             Op::Delete => self.delete(stored),
             Op::Upsert | Op::Update => self.overwrite(stored),
         }
+    }
+
+    fn key_is_taken(&self, stored: StoredRow<'m>) -> Written<'m> {
+        Written { found_row: Some(true), ..self.leave(Outcome::Conflict, stored) }
     }
 
     /// A row that counts as deleted has no values that a device could know.

@@ -91,6 +91,8 @@ fn the_author_is_set_and_only_she_may_update_or_delete() {
     }
     let changes = [upsert("cards", 100, json!({"author": "ann"})), delete("cards", 100)];
     assert_eq!(outcomes(&mut db, not_atomic(&changes)), ["42501"; 2]);
+    assert!(refusal(&mut db, json!([delete("cards", 100)]), "42501").contains("author"));
+    assert!(!refusal(&mut db, json!([delete("cards", 300)]), "42501").contains("author"));
 
     db.run(
         "CREATE TABLE likes (board_id int, who text, PRIMARY KEY (board_id, who));

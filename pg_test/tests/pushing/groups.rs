@@ -236,3 +236,25 @@ fn leaving_in_a_push_or_before_its_replay_takes_the_rows_out_of_the_answers() {
     ]);
     assert_eq!(db.rows(&select("outcome, data", "ann", changes)), ["applied|"; 2]);
 }
+
+#[test]
+fn a_change_finds_the_rows_as_the_triggers_and_cascades_of_earlier_ones_left_them() {
+    let (_cluster, mut db) = boards();
+    db.run(
+        "CALL sync_allow_push('members', '{update}');
+         ALTER TABLE cards DROP CONSTRAINT cards_list_id_fkey, ADD FOREIGN KEY (list_id) REFERENCES lists ON DELETE CASCADE",
+    );
+    let made_and_muted = [
+        upsert("boards", 4, json!({"made_by": "ann"})),
+        membership("update", "ann", 4, json!({"muted": true})),
+    ];
+    let deleted_and_made_again =
+        [delete("lists", 10), change("insert", "cards", 100, json!({"list_id": 20}))];
+    for changes in [made_and_muted, deleted_and_made_again] {
+        for push in [json!(changes), not_atomic(&changes)] {
+            db.run("BEGIN");
+            assert_eq!(outcomes(&mut db, push), ["applied"; 2]);
+            db.run("ROLLBACK");
+        }
+    }
+}
