@@ -103,7 +103,7 @@ impl<'p, 'a> Attempt<'p, 'a> {
         let (batch, mut json) = (self.batch, Buffer::default());
         for &index in changes {
             let (mut answer, found_row) = self.at_change(index, |access, change| {
-                let written = Writer::new(access, change, batch.request.dates()).write();
+                let written = Writer::new(access, change, batch.request).write();
                 (answer_to(access, change, &written, &mut json), written.found_row)
             });
             if self.is_rehearsal {

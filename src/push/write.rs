@@ -14,11 +14,11 @@ use super::change::Change;
 use super::delete::Deletion;
 use super::destination::{Destination, Use};
 use super::fields::Fields;
+use super::request::Request;
 use super::row::StoredRow;
 use super::sent::Op;
 use super::statement::Statement;
 use crate::error::{self, in_field};
-use crate::json::Dates;
 use crate::model::{Layout, Rule, Write};
 use crate::rules::{Intent, Verdict, WriteContext};
 
@@ -64,17 +64,19 @@ pub struct Writer<'m, 's> {
     change: &'m Change<'m>,
     data: Fields<'m>,
     expect: Option<Fields<'m>>,
+    is_strict: bool,
 }
 
 impl<'m, 's> Writer<'m, 's> {
-    pub fn new(access: Access<'m, 's>, change: &'m Change, dates: Dates) -> Self {
-        let Access { memory, to, .. } = access;
+    pub fn new(access: Access<'m, 's>, change: &'m Change, request: &Request) -> Self {
+        let (Access { memory, to, .. }, dates, is_strict) =
+            (access, request.dates(), request.is_strict);
         let data = Fields::read(memory, to, change.data, dates);
         data.require_identity(&change.key);
         let expect = change.expect.map(|json| Fields::read(memory, to, Some(json), dates));
         let expect = expect.filter(|expect| !expect.all.is_empty());
         expect.iter().for_each(Fields::require_published);
-        Self { memory, to, layout: &to.table.layout, access, change, data, expect }
+        Self { memory, to, layout: &to.table.layout, access, change, data, expect, is_strict }
     }
 
     pub fn write(&self) -> Written<'m> {
@@ -201,16 +203,21 @@ impl<'m, 's> Writer<'m, 's> {
         let was_deleted = stored.deletion().is_some();
         let mut written = self.update(stored, &edits, settable().map(|given| given.column), false);
 
-        // The device takes the row for a live one, and must hear that it is not.
         let is_deleted = written.row.as_ref().is_some_and(|row| row.deletion().is_some());
-        let soft_delete = self.layout.soft_delete.as_ref();
-        let stays_deleted = was_deleted
-            && is_deleted
-            && soft_delete.is_some_and(|it| self.data.settable(it).is_none());
+        let stays_deleted = was_deleted && is_deleted && self.takes_its_row_for_live();
         if stays_deleted && edits.is_empty() {
             written.outcome = Outcome::Stale;
         }
         written.in_part(lost_some || stays_deleted)
+    }
+
+    /// The device must then hear that the row is not. In the array form, to leave out a soft-delete column
+    /// that is published is to keep its value, as with any other field.
+    fn takes_its_row_for_live(&self) -> bool {
+        self.layout.soft_delete.as_ref().is_some_and(|column| {
+            self.data.settable(column).is_none()
+                && (self.is_strict || !self.to.is_published(column))
+        })
     }
 
     fn require_ops_for(&self, edits: &[Field], stored: &StoredRow) {

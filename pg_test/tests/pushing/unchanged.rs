@@ -48,10 +48,16 @@ fn it_still_holds_its_row_so_that_two_pushes_do_not_mix() {
 #[test]
 fn an_upsert_that_leaves_its_row_deleted_is_not_answered_applied() {
     let (_cluster, mut db) = library();
-    for options in ["", ", exclude => '{is_deleted}'"] {
-        db.run(&format!("UPDATE books SET is_deleted = true, page = 1; CALL sync_track('books', 'user_id', soft_delete => 'is_deleted' {options})"));
-        let changes = [1, 2].map(|page| upsert("books", 1, json!({"page": page})));
-        assert_eq!(db.rows(&select("outcome, data", "ann", json!(changes))), ["stale|", "merged|"]);
+    let changes = [1, 2].map(|page| upsert("books", 1, json!({"page": page})));
+    for (hidden, push, expected) in [
+        ("{is_deleted}", json!(changes), ["stale|", "merged|"]),
+        ("{is_deleted}", not_atomic(&changes), ["stale|", "merged|"]),
+        ("{}", not_atomic(&changes), ["stale|", "merged|"]),
+        // But for a client of release 0.1.0, which could have cleared the column.
+        ("{}", json!(changes), ["applied|", "applied|"]),
+    ] {
+        db.run(&format!("UPDATE books SET is_deleted = true, page = 1; CALL sync_track('books', 'user_id', soft_delete => 'is_deleted', exclude => '{hidden}')"));
+        assert_eq!(db.rows(&select("outcome, data", "ann", push)), expected, "{hidden}");
     }
 }
 
