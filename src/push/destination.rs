@@ -57,7 +57,8 @@ pub fn returned_columns(layout: &Layout) -> impl Iterator<Item = &Column> {
 impl<'a> Destination<'a> {
     /// Raises only for what is no change's fault: a wrong user, or a table in need of repair.
     pub fn open(table: Rc<Table>, user: &User<'a>) -> Self {
-        let (layout, is_readable) = (&table.layout, rights::may_read(&table));
+        let layout = &table.layout;
+        let is_readable = rights::may_read(&table) && !layout.audience.is_everyone();
         let names = layout.all.iter().map(|column| column.name.clone());
         let numbers = Vec::from_iter(row_columns(layout).map(|column| column.number));
         let mut to = Self {
@@ -72,13 +73,14 @@ impl<'a> Destination<'a> {
             is_writable: false,
             table: Rc::clone(&table),
         };
-        to.is_readable &= !layout.audience.is_everyone();
-        if to.is_readable {
+        if is_readable {
             to.owner = user.own(layout);
             to.author = layout.author.as_ref().and_then(|column| user.as_owner(column));
             to.under_policies = user.authorize(&table);
             table.require_health();
-            _ = table.push_function.as_ref().map_err(|fault| fault.raise(table.name()));
+            if let Err(fault) = &table.push_function {
+                fault.raise(table.name());
+            }
         }
         to.is_writable = to.refusal().is_none();
         to
@@ -163,7 +165,7 @@ impl<'a> Destination<'a> {
         self.table.entry.roles.has(name, &[Clock, SoftDelete])
     }
 
-    /// Whether a write to one row, or to another table, can decide whether the user may have another.
+    /// Whether more than a row's own user id decides if it is hers: groups, shares, a parent or a filter.
     pub fn has_conditional_rows(&self) -> bool {
         let layout = &self.table.layout;
         layout.audience.is_shared() || layout.is_linked || layout.filter.is_some()

@@ -2,7 +2,7 @@
 //!
 //! A `request` is read into a `batch` of changes. `settle` finds an order in which they can be written, by
 //! making an `attempt`, and by `triage` if that fails. A `write` handles one change, within the user's
-//! `standing`. The `reply` comes last, and a `receipt` lets it be given again.
+//! `standing` and with `claims` beyond it. The `reply` comes last, and a `receipt` lets it be given again.
 
 mod access;
 mod answer;
