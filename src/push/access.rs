@@ -19,6 +19,8 @@ pub struct Access<'m, 's> {
     pub claims: &'m Claims<'s>,
     /// The index of the change.
     pub change: usize,
+    /// A rehearsal has locked its rows beforehand.
+    pub is_rehearsal: bool,
 }
 
 impl<'m> Access<'m, '_> {

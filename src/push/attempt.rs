@@ -77,7 +77,7 @@ impl<'p, 'a> Attempt<'p, 'a> {
 
     pub fn lock(&mut self, changes: &[usize]) {
         for &index in changes {
-            self.at_change(index, |access, change| _ = write::lock(access, change));
+            self.at_change(index, |access, change| _ = write::find(access, change, true));
         }
     }
 
@@ -85,9 +85,10 @@ impl<'p, 'a> Attempt<'p, 'a> {
         self.stage = Stage::Writing(index);
         session::check_interrupts();
         let (change, before, claims) = (&self.batch.changes[index], self.before, &self.claims);
-        let to = self.batch.destination_of(change);
-        self.scratch
-            .run(|memory| work(Access { memory, to, before, claims, change: index }, change))
+        let (to, is_rehearsal) = (self.batch.destination_of(change), self.is_rehearsal);
+        self.scratch.run(|memory| {
+            work(Access { memory, to, before, claims, change: index, is_rehearsal }, change)
+        })
     }
 
     /// Writes the changes, and then fires their AFTER triggers.

@@ -86,7 +86,10 @@ impl<'p, 'a> Triage<'p, 'a> {
             if self.deferred == DeferredChecks::Immediate {
                 deferred::check_from_now_on();
             }
-            self.attempt.lock(&self.order.by_key);
+            // Under an id of their own. Postgres fails an assertion if one id locks a row, and updates it
+            // after an update that was rolled back.
+            let locked = session::in_subtransaction(|| self.attempt.lock(&self.order.by_key));
+            locked.unwrap_or_else(|failure| failure.raise());
             let first_failure = self.sort_out().err();
             self.hide_errors_from_other_groups(first_failure)
         });

@@ -45,14 +45,14 @@ impl<'m> Written<'m> {
     }
 }
 
-/// The change's row, with the lock that writing it takes, if the user may.
-pub fn lock<'m>(access: Access<'m, '_>, change: &Change) -> Option<StoredRow<'m>> {
+/// The change's row. With `locks` it gets the lock that writing it takes, if the user may.
+pub fn find<'m>(access: Access<'m, '_>, change: &Change, locks: bool) -> Option<StoredRow<'m>> {
     let strength = match change.op {
         Op::Insert => None,
         Op::Delete if access.to.table.layout.soft_delete.is_none() => Some(Strength::Delete),
         _ => Some(Strength::Update),
     };
-    let lock_for = |row: &StoredRow| strength.filter(|_| access.may_touch(row));
+    let lock_for = |row: &StoredRow| strength.filter(|_| locks && access.may_touch(row));
     StoredRow::find_locked(access.to, access.memory, change.key.whole()?, lock_for)
 }
 
@@ -80,14 +80,15 @@ impl<'m, 's> Writer<'m, 's> {
     }
 
     pub fn write(&self) -> Written<'m> {
-        let outcome = match (lock(self.access, self.change), self.change.op) {
+        let find_row = || find(self.access, self.change, !self.access.is_rehearsal);
+        let outcome = match (find_row(), self.change.op) {
             (Some(stored), _) => return self.write_onto(stored),
             (None, Op::Update) => Outcome::Gone,
             (None, Op::Delete) => Outcome::Applied,
             (None, _) if self.expect.is_some() => Outcome::Conflict,
             (None, _) if let Some(inserted) = self.insert() => return inserted,
             // Another transaction has taken the key, or else a trigger has skipped the insert.
-            (None, _) => match lock(self.access, self.change) {
+            (None, _) => match find_row() {
                 Some(rival) => return self.write_onto(rival),
                 None => Outcome::Stale,
             },
