@@ -86,8 +86,8 @@ impl<'p, 'a> Triage<'p, 'a> {
             if self.deferred == DeferredChecks::Immediate {
                 deferred::check_from_now_on();
             }
-            // Under an id of their own. Postgres fails an assertion if one id locks a row, and updates it
-            // after an update that was rolled back.
+            // Under an id of their own. A Postgres with assertions can stop if one id locks a row, and
+            // updates it after an update that was rolled back.
             let locked = session::in_subtransaction(|| self.attempt.lock(&self.order.by_key));
             locked.unwrap_or_else(|failure| failure.raise());
             let first_failure = self.sort_out().err();
