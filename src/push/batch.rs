@@ -1,6 +1,6 @@
 //! A push's changes, and their tables. It locks those tables and no others.
 
-use pg::{Lock, Memory, Oid, access, catch, session};
+use pg::{Failure, Lock, Memory, Oid, access, catch, session};
 
 use super::answer::Answer;
 use super::change::{self, Change, Key};
@@ -73,6 +73,11 @@ impl<'a> Batch<'a> {
 
     pub fn destination_of(&self, change: &Change) -> &Destination<'a> {
         &self.destinations[change.destination]
+    }
+
+    /// The index of a change, and its answer.
+    pub fn rejection(&self, index: usize, failure: Failure) -> (usize, Answer) {
+        (index, Answer::rejected(failure, self.changes[index].position))
     }
 }
 

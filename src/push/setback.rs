@@ -54,8 +54,9 @@ impl Setback<'_> {
     /// The changes that it is known to be about, each with its failure. `Err` if there is none.
     pub fn blamed(self, batch: &Batch) -> Result<Vec<(usize, Failure)>, Failure> {
         let refusal = |claim: &Claim| Some((claim.change, claim.refusal(batch)?));
+        let refusals = Vec::from_iter(self.claims.iter().filter_map(refusal));
         match self.stage.culprit() {
-            _ if !self.claims.is_empty() => Ok(self.claims.iter().filter_map(refusal).collect()),
+            _ if !refusals.is_empty() => Ok(refusals),
             Some(index) => Ok(vec![(index, *self.failure)]),
             None => Err(*self.failure),
         }
@@ -63,17 +64,11 @@ impl Setback<'_> {
 
     /// Fails the push.
     pub fn raise(self, batch: &Batch) -> ! {
-        let first =
-            self.claims.first().and_then(|claim| Some((claim.change, claim.refusal(batch)?)));
-        match (first, self.stage.culprit()) {
-            (Some((index, refusal)), _) => {
-                error::about_change(refusal, batch.changes[index].position)
+        match self.blamed(batch).map(|mut blamed| blamed.swap_remove(0)) {
+            Ok((index, failure)) => {
+                error::about_change(failure, batch.changes[index].position).raise()
             }
-            (None, Some(index)) => {
-                error::about_change(*self.failure, batch.changes[index].position)
-            }
-            (None, None) => *self.failure,
+            Err(failure) => failure.raise(),
         }
-        .raise()
     }
 }

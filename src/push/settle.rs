@@ -57,9 +57,7 @@ impl<'a> Push<'_, 'a> {
             self.deferred = DeferredChecks::Immediate;
         }
         let (batch, mut barred) = (self.batch, Vec::new());
-        let reject = |(index, failure): (usize, _)| {
-            (index, Answer::rejected(failure, batch.changes[index].position))
-        };
+        let reject = |(index, failure)| batch.rejection(index, failure);
         for _ in 0..MOST_ROUNDS {
             let can_look_closer = self.deferred == DeferredChecks::Immediate
                 && batch.changes.len() <= MOST_FOR_REPEATED_CHECKS;

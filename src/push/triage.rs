@@ -242,8 +242,7 @@ impl<'p, 'a> Triage<'p, 'a> {
             return Err(setback);
         }
         self.claims.extend(setback.claims);
-        let answer = Answer::rejected(*setback.failure, batch.changes[index].position);
-        self.verdicts.rejected.push((index, answer));
+        self.verdicts.rejected.push(batch.rejection(index, *setback.failure));
         self.states[index] = State::Decided;
         Ok(())
     }
@@ -264,11 +263,8 @@ impl<'p, 'a> Triage<'p, 'a> {
         }
         // Of two answers to one change, the later counts.
         for claim in unfounded(std::mem::take(claims)) {
-            let position = attempt.batch.changes[claim.change].position;
             let refusal = claim.refusal(attempt.batch);
-            verdicts
-                .rejected
-                .extend(refusal.map(|it| (claim.change, Answer::rejected(it, position))));
+            verdicts.rejected.extend(refusal.map(|it| attempt.batch.rejection(claim.change, it)));
         }
         None
     }
