@@ -186,7 +186,7 @@ impl<'m> Reader<'m> {
     /// For a type whose own cast to `json` gives an object or an array.
     fn cast_back(&self, json: &RawValue, found: &str) -> Value<'m> {
         let ty = self.ty.without_domain();
-        if ty.kind() != Kind::Other || !ty.has_cast_function(Type::JSON) {
+        if !matches!(ty.kind(), Kind::Enum | Kind::Other) || !ty.has_cast_function(Type::JSON) {
             self.refuse(found)
         } else if names::of_base_type(ty) == "hstore" {
             self.hstore(json)

@@ -37,6 +37,15 @@ impl Buffer {
         }
     }
 
+    /// Appends at most `length` bytes of a block. Copying all of it is quicker than a call to `memcpy`.
+    #[inline]
+    pub(crate) fn extend_with_start_of<const N: usize>(&mut self, block: [u8; N], length: usize) {
+        let end = self.0.len() + length.min(N);
+        self.extend(block);
+        self.0.truncate(end);
+    }
+
+    #[inline]
     pub fn clear(&mut self) {
         self.0.clear();
     }

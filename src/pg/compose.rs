@@ -8,7 +8,7 @@ use pgrx::pg_sys::{self, ArrayType, Datum, construct_md_array, deconstruct_array
 
 use crate::formats::DefaultFormats;
 use crate::value::{Value, datum_of};
-use crate::{Field, Memory, Row, Type, error, heap};
+use crate::{Field, Kind, Memory, Row, Type, error, heap};
 
 pub struct Array<'a> {
     /// The length of each dimension, outermost first.
@@ -16,22 +16,22 @@ pub struct Array<'a> {
     pub elements: Vec<Option<Value<'a>>>,
 }
 
-/// The type of an array's elements, with its length, whether it is passed by value, and its alignment.
-fn element_of(array: Type) -> (Type, i32, bool, std::ffi::c_char) {
-    let ty = array.element().unwrap_or_else(|| error::internal("a scalar was used as an array"));
+/// A type, with its length, whether it is passed by value, and its alignment.
+fn storage_of(ty: Type) -> (Type, i32, bool, std::ffi::c_char) {
     // SAFETY: the entry lives as long as the backend.
     (ty, ty.length.into(), ty.by_value, unsafe { (*ty.cached(0)).typalign })
 }
 
 impl<'a> Array<'a> {
     pub fn of(memory: Memory<'a>, value: Value<'a>) -> Self {
-        let (ty, size, by_value, align) = element_of(value.ty);
+        value.expect(value.ty.kind == Kind::Array, "an array");
         let (mut datums, mut nulls, mut count) = (null_mut(), null_mut(), 0);
-        // SAFETY: the datum is an array of `ty`, whose dimensions follow its header. Its elements
+        // SAFETY: the datum is an array, whose dimensions follow its header. Its elements
         // point into it, or into its copy in `memory`.
         memory.enter(|| unsafe {
             let array = pg_sys::pg_detoast_datum(value.datum.cast_mut_ptr()).cast::<ArrayType>();
-            let (oid, found) = ((*array).elemtype, &mut count);
+            let (ty, size, by_value, align) = storage_of(Type::of((*array).elemtype));
+            let (oid, found) = (ty.oid, &mut count);
             deconstruct_array(array, oid, size, by_value, align, &mut datums, &mut nulls, found);
             let element = |place| (!*nulls.add(place)).then(|| Value::new(*datums.add(place), ty));
             let lengths = std::slice::from_raw_parts(array.add(1).cast(), (*array).ndim as usize);
@@ -42,7 +42,9 @@ impl<'a> Array<'a> {
 
     /// A value of the type under any domain, as is that of `composite`.
     pub fn into_value<'m>(mut self, memory: Memory<'m>, ty: Type) -> Value<'m> {
-        let (element, size, by_value, align) = element_of(ty);
+        let element =
+            ty.element().unwrap_or_else(|| error::internal("a scalar was used as an array"));
+        let (element, size, by_value, align) = storage_of(element);
         for value in self.elements.iter().flatten() {
             value.expect(value.ty == element, "an element of another type");
         }

@@ -32,6 +32,8 @@ errors! {
         "text must not contain the character U+0000", "Postgres cannot store it; remove it, or use bytea.";
     value_too_large(): ERRCODE_PROGRAM_LIMIT_EXCEEDED,
         "the JSON of a row or a page exceeds 1 GB", "Lower syncfeed.max_page_bytes, or stop publishing the large column.";
+    damaged_value(ty: &str): ERRCODE_DATA_CORRUPTED,
+        "a stored {ty} is damaged", "Check the table with pg_amcheck, and write the row again.";
     out_of_memory(bytes: usize): ERRCODE_OUT_OF_MEMORY,
         "out of memory: pg_syncfeed could not get {bytes} bytes", "Lower syncfeed.max_page_bytes, send a smaller push, or give the server more memory.";
     unordered_type(name: &str): ERRCODE_DATATYPE_MISMATCH,

@@ -85,3 +85,16 @@ pub(crate) fn text(bytes: &[u8]) -> Cow<'_, str> {
         String::from_utf8_lossy(bytes)
     })
 }
+
+/// Has the connection keep the memory of one page for the next, which would otherwise fault it all in again.
+///
+/// glibc holds on to up to twice the size of the largest block that a process has freed, so this is what any
+/// query with such a block would do. An operator's own `MALLOC_TRIM_THRESHOLD_` still takes precedence.
+pub fn keep_freed_memory() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        let mut block = Vec::<u8>::new();
+        allocator::try_reserve(&mut block, 8 << 20);
+        std::hint::black_box(block);
+    });
+}

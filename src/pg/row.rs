@@ -37,6 +37,7 @@ impl<'a> Row<'a> {
         }
     }
 
+    #[inline]
     pub fn get(&self, column: &Column) -> Option<Value<'a>> {
         self.typed(column.position(), column.ty)
     }
@@ -69,12 +70,14 @@ impl<'a> Row<'a> {
     }
 
     /// A stale idea of a column's type is an error, not a crash.
+    #[inline]
     fn expect_type(&self, position: usize, ty: Type) {
         if self.type_at(position) != ty.oid {
             error::internal("a column has another type than the one remembered for it");
         }
     }
 
+    #[inline]
     fn type_at(&self, position: usize) -> Oid {
         // SAFETY: the description lives as long as the row.
         let attribute = unsafe { attributes(self.description) }.get(position);

@@ -10,6 +10,7 @@ use crate::{Failure, SqlState, catch, error, heap, missing};
 pub const MAX_PAYLOAD_BYTES: usize = 7999;
 
 /// Also raises if memory has run out.
+#[inline]
 pub fn check_interrupts() {
     pgrx::check_for_interrupts!();
     heap::require_reserve();

@@ -14,6 +14,7 @@ pub enum Kind {
     Int2,
     Int4,
     Int8,
+    Float,
     Numeric,
     Text,
     Uuid,
@@ -22,6 +23,7 @@ pub enum Kind {
     Timestamptz,
     Json,
     Jsonb,
+    Enum,
     Array,
     Other,
 }
@@ -56,6 +58,8 @@ impl Type {
             pg_sys::INT2OID => (Kind::Int2, 2),
             pg_sys::INT4OID => (Kind::Int4, 4),
             pg_sys::INT8OID => (Kind::Int8, 8),
+            pg_sys::FLOAT4OID => (Kind::Float, 4),
+            pg_sys::FLOAT8OID => (Kind::Float, 8),
             pg_sys::NUMERICOID => (Kind::Numeric, -1),
             pg_sys::TEXTOID | pg_sys::VARCHAROID | pg_sys::BPCHAROID => (Kind::Text, -1),
             pg_sys::UUIDOID => (Kind::Uuid, 16),
@@ -85,8 +89,11 @@ impl Type {
             }
             let (mut length, mut by_value) = (0, false);
             pg_sys::get_typlenbyval(oid, &mut length, &mut by_value);
-            let is_array = pg_sys::get_element_type(oid) != Oid::INVALID;
-            let kind = if is_array { Kind::Array } else { Kind::Other };
+            let kind = match pg_sys::get_element_type(oid) {
+                Oid::INVALID if pg_sys::type_is_enum(oid) => Kind::Enum,
+                Oid::INVALID => Kind::Other,
+                _ => Kind::Array,
+            };
             Self { oid, base, kind, length, by_value }
         }
     }
@@ -178,8 +185,7 @@ impl Type {
     }
 
     pub fn is_enum(self) -> bool {
-        // SAFETY: a catalog look-up.
-        unsafe { pg_sys::type_is_enum(self.base) }
+        self.kind == Kind::Enum
     }
 
     /// Whether casts to and from `text` keep the bytes, as those of varchar and citext do.

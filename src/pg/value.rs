@@ -111,6 +111,16 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// An expression in the current memory context. It points to the value, and does not copy it.
+    pub(crate) fn as_constant(self) -> *mut pg_sys::Const {
+        let (Type { base, length, by_value, .. }, collation) =
+            (self.ty, pg_sys::DEFAULT_COLLATION_OID);
+        // SAFETY: it only fills a new node.
+        unsafe {
+            pg_sys::makeConst(base, -1, collation, length.into(), self.datum, false, by_value)
+        }
+    }
+
     pub fn ty(self) -> Type {
         self.ty
     }
@@ -127,7 +137,8 @@ impl<'a> Value<'a> {
         self.as_number()
     }
 
-    /// The number behind an integer, a date or a timestamp.
+    /// The number behind an integer, a date or a timestamp, or the bits of a float.
+    #[inline]
     pub(crate) fn as_number(self) -> i64 {
         let bits = self.datum.value();
         match self.ty.length {
@@ -153,13 +164,12 @@ impl<'a> Value<'a> {
         uuid::Uuid::from_bytes(unsafe { *self.datum.cast_mut_ptr() })
     }
 
-    /// The bytes of a text, a json or a bytea, unless they are toasted.
+    /// What follows the header of a value of variable length, unless it is toasted.
     #[inline]
     fn bytes_in_place(self) -> Option<&'a [u8]> {
-        let is_string = matches!(self.ty.kind, Kind::Text | Kind::Json);
-        self.expect(is_string || self.ty.base == pg_sys::BYTEAOID, "a string");
+        self.expect(self.ty.length == -1, "one of variable length");
         let varlena = self.datum.cast_mut_ptr::<pg_sys::varlena>();
-        // SAFETY: those types are varlenas.
+        // SAFETY: it is a varlena.
         unsafe {
             let is_short = pgrx::varatt_is_1b(varlena) && !pgrx::varatt_is_1b_e(varlena);
             let is_plain = is_short || pgrx::varatt_is_4b_u(varlena);
@@ -167,8 +177,9 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// Lends the bytes of a text, a json or a bytea.
-    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+    /// Lends those bytes, once it is no longer toasted.
+    #[inline]
+    pub(crate) fn with_stored_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
         // SAFETY: `bytes_in_place` has checked the type. The copy is in the current context, which
         // `read` cannot free.
         read(self.bytes_in_place().unwrap_or_else(|| unsafe {
@@ -176,7 +187,19 @@ impl<'a> Value<'a> {
         }))
     }
 
+    fn expect_string(self) {
+        let is_string = matches!(self.ty.kind, Kind::Text | Kind::Json);
+        self.expect(is_string || self.ty.base == pg_sys::BYTEAOID, "a string");
+    }
+
+    /// Lends the bytes of a text, a json or a bytea.
+    pub fn with_bytes<T>(self, read: impl FnOnce(&[u8]) -> T) -> T {
+        self.expect_string();
+        self.with_stored_bytes(read)
+    }
+
     pub fn as_str(self) -> Cow<'a, str> {
+        self.expect_string();
         match self.bytes_in_place() {
             Some(bytes) => heap::text(bytes),
             None => self.with_bytes(|bytes| heap::owned(heap::text(bytes)).into()),

@@ -25,6 +25,7 @@ const TYPES: &[(&str, &str, &[&str])] = &[
             "9999.99990",
         ],
     ),
+    ("numeric", "n * 0.1 ^ (r * 90)::int", &["1e-256", "1e-260", "1e252", "1e256", "-1e-63", "1e-64"]),
     ("numeric(12, 2)", "n % 1000000 / 100.0", &["0", "0.01"]),
     ("numeric(12, -3)", "n % 1000000", &["0"]),
     ("real", "n * r", &["NaN", "-Infinity", "-0", "1e-40"]),
@@ -32,6 +33,7 @@ const TYPES: &[(&str, &str, &[&str])] = &[
     ("text", "s", &["", "\\u0000 \"", "\u{7f}\u{2028}🙂"]),
     ("text", "repeat(s, 3000)", &[]),
     ("text", "(SELECT string_agg(md5(s || i), '') FROM generate_series(1, 200) i)", &[]),
+    ("text", "repeat('é', (r * 20)::int) || left(s, 2) || repeat('#', abs(n % 35)::int)", &[]),
     ("varchar(30)", "s", &[]),
     ("char(30)", "s", &[]),
     ("name", "s", &[]),
@@ -70,6 +72,13 @@ const TYPES: &[(&str, &str, &[&str])] = &[
         &["null", " { \"a\" : 1, \"a\": \"\\u0000\" } ", "1e400"],
     ),
     ("jsonb", "jsonb_build_object(s, ARRAY[r])", &["null", "\"x\"", "[]"]),
+    (
+        "jsonb",
+        "(SELECT jsonb_object_agg(s || i, jsonb_build_array(left(s, i % 7), n / 7.0, i % 2 = 0, NULL, jsonb_build_object(s, -r), '[]'::jsonb))
+          FROM generate_series(0, (r * 70)::int) i)",
+        &["{}", "true", "-1.50e-70", "[[[{\"\": \"\"}]], 1e300]"],
+    ),
+    ("jsonb", "(SELECT jsonb_agg(md5(s || i)) FROM generate_series(0, (r * 300)::int) i)", &[]),
     ("jsonpath", "'$.a[*]'", &[]),
     ("xml", "xmlelement(name a, r)", &[]),
     ("inet", "'::1'", &["10.0.0.1/8"]),
@@ -105,6 +114,8 @@ const TYPES: &[(&str, &str, &[&str])] = &[
     ("box[]", "ARRAY[box(point(r, n), point(0, 0)), box(point(1, 1))]", &[]),
     ("jsonb[]", "ARRAY[to_jsonb(s), '[1, [2]]', '{}']", &[]),
     ("mood", "(enum_range(NULL::mood))[1 + (r < 0.5)::int]", &[]),
+    ("feeling", "'glad'", &[]),
+    ("real[]", "ARRAY[-r, 'Infinity']", &[]),
     ("mood[]", "enum_range(NULL::mood)", &[]),
     ("moment", "to_timestamp(r * 4e9)", &[]),
     ("moment[]", "ARRAY[to_timestamp(r * 4e9)]", &[]),
@@ -122,7 +133,7 @@ fn all_types() -> (Cluster, Session) {
     let values: String = TYPES.iter().map(|(ty, value, _)| format!(", ({value})::{ty}")).collect();
     let (cluster, mut db) = database(&[
         "CREATE EXTENSION citext; CREATE EXTENSION hstore; CREATE TYPE mood AS ENUM ('so \"so\"', 'glad');
-         CREATE DOMAIN moment AS timestamptz; CREATE DOMAIN tags AS text[];
+         CREATE DOMAIN feeling AS mood; CREATE DOMAIN moment AS timestamptz; CREATE DOMAIN tags AS text[];
          CREATE TYPE parcel AS (n bigint, s text, at timestamptz, rs float8[], price money)",
         &format!("CREATE TABLE t (id serial PRIMARY KEY, u text DEFAULT 'a' {columns}); CALL sync_track('t', 'u')"),
         &format!(
@@ -165,6 +176,29 @@ fn data_is_what_to_json_gives_under_default_settings() {
         odd.one("SELECT timestamptz '2020-01-02 00:00+00', '\\x41'::bytea"),
         "01.01.2020 20:30:00 NST|A"
     );
+}
+
+#[test]
+fn every_character_is_escaped_as_to_json_does_at_every_place_in_a_text() {
+    let (_cluster, mut db) = database(&[
+        "CREATE TABLE t (id serial PRIMARY KEY, u text DEFAULT 'a', s text); CALL sync_track('t', 'u');
+         INSERT INTO t (s) SELECT overlay(repeat('!', length) PLACING chr(code) FROM place)
+         FROM generate_series(1, 260) code, unnest('{1,15,16,17,33}'::int[]) length, generate_series(1, length) place",
+    ]);
+    let differing = "SELECT count(*) FROM t FULL JOIN (SELECT * FROM sync_changes_since('a', NULL, 100000) WHERE op = 'upsert') feed
+                     ON id = (key ->> 'id')::int WHERE (data -> 's')::text IS DISTINCT FROM to_json(s)::text";
+    assert_eq!(db.one(differing), "0");
+}
+
+#[test]
+fn an_enum_follows_its_cast_to_json() {
+    let (_cluster, mut db) = database(&[
+        "CREATE TYPE mood AS ENUM ('glad'); CREATE TABLE t (id int PRIMARY KEY, u text, m mood, all_of mood[]);
+         INSERT INTO t VALUES (1, 'a', 'glad', '{glad}'); CALL sync_track('t', 'u')",
+    ]);
+    assert_eq!(db.one(FEED), r#"{"id":1,"u":"a","m":"glad","all_of":["glad"]}"#);
+    db.run("CREATE FUNCTION seven(mood) RETURNS json RETURN '7'::json; CREATE CAST (mood AS json) WITH FUNCTION seven");
+    assert_eq!(db.one(FEED), r#"{"id":1,"u":"a","m":7,"all_of":[7]}"#);
 }
 
 const FEED: &str = "SELECT data FROM public.sync_changes_since('a') WHERE op = 'upsert' ORDER BY (key ->> 'id')::int";
@@ -214,7 +248,8 @@ fn whatever_the_feed_gives_can_be_pushed_back_and_alters_nothing() {
 fn whatever_the_feed_gives_can_be_pushed_as_a_new_row() {
     let (_cluster, mut db) = all_types();
     // A push may not bring the JSON that has U+0000.
-    db.run("UPDATE t SET c25 = NULL WHERE c25::text LIKE ' %'");
+    let json = TYPES.iter().position(|(ty, ..)| *ty == "json").unwrap();
+    db.run(&format!("UPDATE t SET c{json} = NULL WHERE c{json}::text LIKE ' %'"));
     db.run(&format!("{ODD_SETTINGS}; SET syncfeed.max_page_bytes = '100MB'"));
     for (as_text, form) in [(true, "@"), (false, r#"{"changes": @}"#)] {
         db.run(&format!("CALL public.sync_track('public.t', 'u', numbers_as_text => {as_text})"));
