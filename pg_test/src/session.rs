@@ -95,6 +95,15 @@ impl Session {
             .unwrap()
     }
 
+    /// How many buffers a statement reads, which no other load can change.
+    #[track_caller]
+    pub fn buffers(&mut self, sql: &str) -> i64 {
+        let plan = self.one(&format!("EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) {sql}"));
+        let plan: serde_json::Value = plan.parse().unwrap();
+        let count = |name: &str| plan[0]["Plan"][name].as_i64().unwrap();
+        count("Shared Hit Blocks") + count("Shared Read Blocks")
+    }
+
     pub fn pid(&mut self) -> i32 {
         self.one("SELECT pg_backend_pid()").parse().unwrap()
     }

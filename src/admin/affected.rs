@@ -21,8 +21,9 @@ impl Catalogs {
 
 /// Ascending.
 pub fn tracked_tables(registry: &Registry, command: &Command) -> Vec<Oid> {
-    let entries = || registry.entries().into_iter();
-    let Some(touched) = &command.touched else { return entries().map(|it| it.oid).collect() };
+    let Some(touched) = &command.touched else {
+        return registry.entries().iter().map(|it| it.oid).collect();
+    };
     let catalogs = Catalogs::around(command);
 
     // A table holds values of a type, and no change to the type touches the table.
@@ -34,7 +35,7 @@ pub fn tracked_tables(registry: &Registry, command: &Command) -> Vec<Oid> {
     let tracked = |&relation| Some(registry.containing(relation)?.oid);
     let mut tables: Vec<Oid> = touched.union(&holders).filter_map(tracked).collect();
     if let Some((schema, _)) = &command.statement.renamed_schema {
-        tables.extend(entries().filter(|it| it.name.schema == *schema).map(|it| it.oid));
+        tables.extend(registry.in_schema(schema).map(|it| it.oid));
     }
     tables.sort_by_key(|table| table.to_u32());
     tables.dedup();

@@ -1,14 +1,17 @@
 //! `sync_check`: what stops a table from syncing, and what may soon.
 
+use std::collections::BTreeMap;
+
 use pg::{Call, Function, Lock, Memory, Relation, Reply, ResultSet, Snapshot, Value};
 use pg::{Privilege, access, catalog, heap, row_security, session};
 
+use super::locks;
 use crate::caller::rights;
 use crate::error::{self, Fault};
 use crate::history::Runs;
 use crate::model::{Audience, Link, LinkState, fires_after_stamp};
 use crate::model::{
-    Config, Entry, Name, Registry, STAMP_TRIGGER, TRACK_AGAIN, TRIGGERS, Table, Unread,
+    Config, Entry, Name, Registry, STAMP_TRIGGER, Sought, TRACK_AGAIN, TRIGGERS, Table, Unread,
 };
 use crate::parents::Tie;
 
@@ -38,6 +41,7 @@ pub fn check(call: &Call) -> Reply<'_> {
     let registry = Registry::current();
     // This gives an operator a call that records the server's run, whatever the feeds are.
     Runs::current(&registry);
+    let mut locks_by_feed = BTreeMap::<String, usize>::new();
     for entry in registry.entries() {
         session::check_interrupts();
         report.table = Some(entry.label.clone());
@@ -45,10 +49,18 @@ pub fn check(call: &Call) -> Reply<'_> {
             || access::is_monitor()
             || access::has_on_table(Privilege::Select, entry.oid);
         match Table::try_open(entry.oid) {
-            Some(Ok(open)) if may_know || rights::may_read(&open) => check_table(report, &open),
+            Some(Ok(open)) if may_know || rights::may_read(&open) => {
+                check_table(report, &open);
+                let feed = entry.config.tracking.feed.clone();
+                *locks_by_feed.entry(feed).or_default() += locks::count_for(&open);
+            }
             Some(Err(fault)) if may_know => report.error(&fault.problem, &fault.hint),
             _ => {}
         }
+    }
+    report.table = None;
+    for shortage in locks_by_feed.iter().filter_map(|(feed, &count)| locks::shortage(feed, count)) {
+        report.warning(&shortage.problem, &shortage.hint);
     }
     let findings = registry.run("SELECT syncfeed.findings()", &[]);
     let findings = findings.unwrap_or_default();
@@ -67,7 +79,11 @@ pub fn check(call: &Call) -> Reply<'_> {
 pub fn is_refused(call: &Call) -> Reply<'_> {
     let oid = call.required(0, "tbl").as_oid();
     let is_refused = |table: &Table| {
-        !table.faults.is_empty() || filter_fault(table).is_some() || lacks_access_set_up(table)
+        let partitions = table.partitions(Sought::ANY_ROW);
+        !table.faults.is_empty()
+            || !partitions.faults.is_empty()
+            || filter_fault(table).is_some()
+            || lacks_access_set_up(table)
     };
     let verdict =
         || Table::try_open(oid).is_some_and(|table| table.as_deref().map_or(true, is_refused));
@@ -92,13 +108,16 @@ fn check_table(report: &mut Report, table: &Table) {
     if !table.entry.config.ready {
         unfinished(report, "sync_track", "build the index");
     }
-    table.faults.iter().for_each(|fault| report.error(&fault.problem, &fault.hint));
-    for leaf in &table.leaves {
+    let partitions = table.partitions(Sought::ANY_ROW);
+    for fault in table.faults.iter().chain(&partitions.faults) {
+        report.error(&fault.problem, &fault.hint);
+    }
+    for leaf in &partitions.leaves {
         check_triggers(report, &Relation::open(leaf.oid, Lock::Held));
     }
     check_access(report, registry, &table.entry);
     let has_children = || !catalog::children(table.oid(), &Snapshot::latest()).is_empty();
-    if table.partitioned_members.is_empty() && has_children() {
+    if !table.is_partitioned() && has_children() {
         let problem = "the rows of its inheritance children are not synced";
         report.warning(problem, "Use declarative partitioning instead.");
     }
@@ -223,7 +242,7 @@ fn has_unread_index(messages: &Table, unread: &Unread) -> bool {
 /// Whether each partition has an index on these columns.
 fn is_indexed<'n>(table: &Table, names: impl Iterator<Item = &'n String>) -> bool {
     let names = Vec::from_iter(names);
-    table.leaves.iter().all(|leaf| {
+    table.partitions(Sought::ANY_ROW).all_leaves().all(|leaf| {
         let columns = Vec::from_iter(names.iter().filter_map(|name| leaf.layout.named(name)));
         leaf.indexes.iter().any(|index| index.leads_with(&columns))
     })

@@ -3,12 +3,12 @@
 use pg::{
     Call, Evaluator, Lock, Oid, Predicate, Privilege, Relation, Reply, Row, SqlState, Type, Value,
 };
-use pg::{Watch, catch, literal, names, spi};
+use pg::{catch, literal, names, spi};
 use serde_json::json;
 
 use crate::caller::rights::{self, owned_table};
 use crate::error;
-use crate::model::{Filter, Table, members};
+use crate::model::{Filter, Members, Sought, Table};
 
 const LONGEST_FILTER: usize = 100_000;
 
@@ -60,14 +60,17 @@ pub fn parse_filter(call: &Call) -> Reply<'_> {
 pub fn try_filter(call: &Call) -> Reply<'_> {
     with_filter(call, |table, text| {
         let role = Filter::role_for(table);
-        members::visit(table, &mut Watch::default(), |member| {
+        let describe = |leaf: &Relation| (Some(leaf.oid()), Vec::new());
+        let members = Members::new(&Relation::open(table, Lock::Read), describe);
+        for &oid in members.select(Sought::ANY_ROW, describe).all_leaves() {
+            let member = Relation::open(oid, Lock::Held);
             let mut evaluator =
-                Evaluator::new(&Predicate::stored(member.oid(), text, role, &|name| name), role);
+                Evaluator::new(&Predicate::stored(oid, text, role, &|name| name), role);
             member.find_in_rows(|row: Row| {
                 evaluator.holds(|column| row.get(column));
                 None::<()>
             });
-        });
+        }
     });
     Reply::NULL
 }

@@ -11,6 +11,7 @@ mod forget_user;
 mod functions;
 pub mod link_calls;
 mod links;
+mod locks;
 mod members;
 pub mod primitives;
 mod resync;

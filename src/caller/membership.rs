@@ -42,9 +42,14 @@ impl Moment {
         Self { snapshot: Snapshot::take(), invalidations }
     }
 
+    /// Whether a table that is now locked can have changed since the snapshot.
+    pub fn may_be_outdated(&self) -> bool {
+        Snapshot::is_fixed() || Watch::invalidations() != self.invalidations
+    }
+
     /// Whether the snapshot sees the rows of every locked table. Raises if not, and a new one cannot help.
     fn sees_locked_tables(&self) -> bool {
-        if !Snapshot::is_fixed() && Watch::invalidations() == self.invalidations {
+        if !self.may_be_outdated() {
             return true;
         }
         let mut locked = pg::locked_relations().into_iter();

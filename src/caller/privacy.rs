@@ -5,7 +5,10 @@ use std::cell::RefCell;
 
 use pg::{Failure, Oid, SqlState, catch, deferred};
 
-use crate::model::Table;
+use crate::model::{Partitions, Table};
+
+/// A table, and those of its partitions that a write is meant for.
+pub type Written<'w> = (&'w Table, &'w Partitions);
 
 thread_local! {
     /// During a device's write: the partitions that it has reached, and that have secrets.
@@ -22,12 +25,12 @@ pub fn note_write(leaf: Oid) {
 }
 
 /// Runs statements that write to these tables on a device's behalf.
-pub fn writing_to<T>(tables: &[&Table], work: impl FnOnce() -> T) -> T {
+pub fn writing_to<T>(tables: &[Written], work: impl FnOnce() -> T) -> T {
     let outer = REACHED.replace(Some(Vec::new()));
     let outcome = catch(work);
     let reached = REACHED.replace(outer).unwrap_or_default();
     let result = outcome.unwrap_or_else(|mut failure| {
-        let has_secrets = tables.iter().any(|table| table.layout.has_secrets());
+        let has_secrets = tables.iter().any(|(table, _)| table.layout.has_secrets());
         // An exclusion constraint shows the row that is in the way, which may be anybody's.
         let may_tell = has_secrets
             || is_about_another(&failure, tables)
@@ -37,7 +40,7 @@ pub fn writing_to<T>(tables: &[&Table], work: impl FnOnce() -> T) -> T {
         }
         failure.raise()
     });
-    let leaves = tables.iter().flat_map(|table| &table.leaves);
+    let leaves = tables.iter().flat_map(|(_, partitions)| partitions.all_leaves());
     let excluding =
         leaves.filter(|leaf| leaf.indexes.iter().any(|it| it.excludes && it.deferrable));
     if reached.into_iter().chain(excluding.map(|leaf| leaf.oid)).any(deferred::is_pending_on) {
@@ -46,9 +49,10 @@ pub fn writing_to<T>(tables: &[&Table], work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn is_about_another(failure: &Failure, tables: &[&Table]) -> bool {
+fn is_about_another(failure: &Failure, tables: &[Written]) -> bool {
     let Some((schema, name)) = failure.table.as_deref() else { return false };
-    let roots = tables.iter().map(|table| &table.entry.name);
-    let leaves = tables.iter().flat_map(|table| &table.leaves).map(|leaf| &leaf.name);
+    let roots = tables.iter().map(|(table, _)| &table.entry.name);
+    let leaves =
+        tables.iter().flat_map(|(_, partitions)| partitions.all_leaves()).map(|leaf| &leaf.name);
     !roots.chain(leaves).any(|own| own.schema == *schema && own.name == *name)
 }

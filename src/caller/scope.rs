@@ -7,7 +7,7 @@ use syncfeed_cursor::GroupId;
 
 use super::{Groups, Owner, User, UserGroups};
 use crate::history::EVERYONE;
-use crate::model::Table;
+use crate::model::{Partitions, Sought, Table};
 
 /// The values of one owner column that reach the user. They are counted from 0.
 pub enum Owners<'a> {
@@ -19,12 +19,16 @@ pub enum Owners<'a> {
 }
 
 impl<'a> Owners<'a> {
-    pub fn value(&self, index: usize) -> Option<Value<'a>> {
+    pub fn values(&self) -> &[Value<'a>] {
         match self {
-            Self::Everyone => None,
-            Self::User(user) => user.map(|user| user.value),
-            Self::Groups(groups) => Some(groups.values[index]),
+            Self::Everyone | Self::User(None) => &[],
+            Self::User(Some(user)) => std::slice::from_ref(&user.value),
+            Self::Groups(groups) => &groups.values,
         }
+    }
+
+    pub fn value(&self, index: usize) -> Option<Value<'a>> {
+        self.values().get(index).copied()
     }
 
     pub fn group_id(&self, index: usize) -> GroupId {
@@ -62,6 +66,16 @@ impl<'a> Scope<'a> {
     /// The user, if the first owner column holds her id.
     pub fn own(&self) -> Option<Owner<'a>> {
         if let Owners::User(user) = self.columns[0] { user } else { None }
+    }
+
+    /// Locks, for each owner column, the partitions that can hold rows of her owners there.
+    pub fn partitions(&self) -> Vec<Partitions> {
+        let mut columns = self.table.layout.audience.columns();
+        let of_owners = |owners: &Owners| {
+            let sought = columns.next().map(|column| Sought::with(column, owners.values()));
+            self.table.partitions(sought.unwrap_or(Sought::ANY_ROW))
+        };
+        self.columns.iter().map(of_owners).collect()
     }
 
     /// What the tombstones and the prune marks of an owner are filed under.

@@ -111,6 +111,6 @@ pub struct RowPlace {
 pub enum PlaceKey {
     /// The text of each key column.
     Plain(Vec<String>),
-    /// The same, encrypted, for a row that a policy may hide from the caller.
+    /// The same, encrypted, for a row that the caller may not be meant to know of.
     Sealed(Vec<u8>),
 }

@@ -10,7 +10,7 @@ use syncfeed_cursor::OwnerId;
 use super::page::{Op, Page};
 use super::roster::{Owner, Roster};
 use super::window::Part;
-use super::{place, upserts, visibility};
+use super::{place, upserts};
 use crate::caller::{Owners, convert};
 use crate::history::{Reader, Tombstone, Write};
 use crate::model::{Layout, Leaf};
@@ -28,9 +28,9 @@ pub fn send(
     owners.iter().find_map(|&owner| {
         let (id, deletes) = (roster.id_of(owner), Deletes { part, roster, owner });
         let start = start.filter(|&(first, _)| first == id).map(|(_, write)| write);
-        let take = |tombstone: &Tombstone| match window.holds(tombstone) {
-            true => scratch.run(|memory| deletes.take(memory, tombstone, page)),
-            false => page.may_skip(),
+        let take = |tombstone: Option<&Tombstone>| match tombstone.filter(|it| window.holds(it)) {
+            Some(tombstone) => scratch.run(|memory| deletes.take(memory, tombstone, page)),
+            None => page.may_skip(),
         };
         let versions = &window.tombstone_versions;
         Some((id, history.take_tombstones(roster.stream_of(owner), versions, start, take)?))
@@ -94,11 +94,11 @@ impl Deletes<'_, '_> {
     /// Keys that compare equal can be spelled differently, and a client knows a row by its spelling.
     fn fate<'s>(&'s self, memory: Memory<'s>, key: &[Value<'s>], json: &[u8]) -> Fate<'s> {
         let Part { view, source, .. } = self.part;
-        for leaf in &source.table.leaves {
-            // Only with several owners can a row have moved, and need the policies' verdict.
-            if self.roster.all().len() > 1 {
-                visibility::lock_indexes(self.part, leaf);
-            }
+        // Only with several owners can a row have moved, and need the policies' verdict.
+        if self.roster.all().len() > 1 {
+            source.policies.prepare(&view.snapshot);
+        }
+        for leaf in source.leaves_with(key) {
             let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, &view.snapshot, key));
             while let Some(row) = scan.next_row() {
                 if layout.is_deleted(&row) || *layout.key_json(&layout.key_of(&row)) != *json {
@@ -108,7 +108,7 @@ impl Deletes<'_, '_> {
                     return Fate::Stays;
                 }
                 let is_hers = self.roster.reaches(layout, &row, usize::MAX);
-                if is_hers && visibility::is_allowed(self.part, leaf, scan.address()) {
+                if is_hers && source.policies.allow(&scan) {
                     return Fate::Moved(leaf, scan);
                 }
             }

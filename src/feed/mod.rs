@@ -1,5 +1,6 @@
 //! Reading the feed: the SQL functions, and the arguments that they share.
 
+mod consistency;
 mod deletes;
 mod describe;
 mod filter;
@@ -11,13 +12,14 @@ mod output;
 mod page;
 mod pass;
 mod place;
+mod policies;
 mod request;
 mod roster;
 mod rounds;
 mod since;
+mod source;
 mod upserts;
 mod view;
-mod visibility;
 mod window;
 
 use pg::{Call, Reply, Value, literal, session};

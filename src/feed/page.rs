@@ -1,14 +1,14 @@
 //! A page being filled, and the bounds on its size and on the work that goes into it.
 
-use pg::{Memory, Scratch, TextBuffer};
+use pg::{Memory, Scratch, TextBuffer, heap};
 
 use crate::model::Table;
 use crate::settings;
 
-/// How many rows and tombstones a call examines without sending them, before it ends the page.
+/// How many rows, tombstones and dead index entries a call examines without sending them, before it ends the page.
 const MOST_SKIPPED: usize = 10_000;
 /// From this much wasted work on, an empty poll moves the cursor past it.
-const WORTH_PASSING: usize = 1000;
+const WORTH_PASSING: usize = 100;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Op {
@@ -57,8 +57,6 @@ pub struct Page<'s> {
     rows: usize,
     bytes_left: isize,
     skipped: usize,
-    /// Index entries of rows that the snapshot does not see, such as those of an aborted bulk write.
-    pub dead_entries: usize,
     json: Json,
     pub scratch: Scratch<'s>,
 }
@@ -66,15 +64,16 @@ pub struct Page<'s> {
 impl<'s> Page<'s> {
     pub fn new(memory: Memory<'s>, sink: &'s mut dyn Sink, size: usize) -> Self {
         let bytes_left = sink.byte_limit(settings::MAX_PAGE_BYTES.get() as isize);
+        heap::keep_freed_memory();
         let (json, scratch) = (Json::default(), Scratch::new(memory));
-        Self { sink, size, rows: 0, bytes_left, skipped: 0, dead_entries: 0, json, scratch }
+        Self { sink, size, rows: 0, bytes_left, skipped: 0, json, scratch }
     }
 
     pub fn has_room(&self) -> bool {
         self.rows < self.size && self.bytes_left >= 0
     }
 
-    /// Whether the call can afford to pass over one more row or tombstone.
+    /// Whether the call can afford to pass over one more row, tombstone or dead entry.
     pub fn may_skip(&mut self) -> bool {
         self.skipped += 1;
         self.skipped <= MOST_SKIPPED
@@ -92,6 +91,6 @@ impl<'s> Page<'s> {
     }
 
     pub fn is_worth_a_cursor(&self) -> bool {
-        self.rows > 0 || self.skipped + self.dead_entries >= WORTH_PASSING
+        self.rows > 0 || self.skipped >= WORTH_PASSING
     }
 }

@@ -1,8 +1,9 @@
-//! A row's key in a cursor. Under policies it is encrypted, because a page can end at a hidden row.
+//! A row's key in a cursor. It is encrypted where a page can end at a row that the user may not see:
+//! under policies, or at a dead index entry.
 
 use chacha20poly1305::aead::Aead;
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
-use pg::{Memory, Row, Value, catch, heap, literal, session};
+use pg::{Memory, Value, catch, heap, literal, session};
 use syncfeed_cursor::{DecodeError, MAX_LENGTH, PlaceKey};
 
 use super::view::View;
@@ -15,8 +16,8 @@ fn cipher(view: &View) -> XChaCha20Poly1305 {
     XChaCha20Poly1305::new_from_slice(&view.registry.secret).unwrap_or_else(|_| error::no_secret())
 }
 
-pub fn key_of(view: &View, row: &Row, layout: &Layout, must_seal: bool) -> PlaceKey {
-    let texts: Vec<String> = layout.key_of(row).into_iter().map(literal::to_string).collect();
+pub fn key_of(view: &View, key: Vec<Value>, must_seal: bool) -> PlaceKey {
+    let texts: Vec<String> = key.into_iter().map(literal::to_string).collect();
     let length: usize = texts.iter().map(String::len).sum();
     if length > MAX_LENGTH {
         error::cursor_too_long();

@@ -3,7 +3,7 @@
 use pg::{Row, Value, heap, session};
 use syncfeed_cursor::{GroupId, Membership, Memberships, OwnerId, Standing, checksum};
 
-use super::view::Source;
+use super::source::Source;
 use crate::caller::Owners;
 use crate::history::Stream;
 use crate::model::Layout;
@@ -66,6 +66,13 @@ impl<'r> Roster<'r> {
     pub fn in_column(&self, column: usize) -> &[Owner] {
         let first_of = |column| self.owners.partition_point(|owner| owner.column < column);
         &self.owners[first_of(column)..first_of(column + 1)]
+    }
+
+    /// Those of one owner column that have these places in the table's scope.
+    pub fn among(&self, column: usize, indexes: &[usize]) -> Vec<Owner> {
+        heap::collect(
+            indexes.iter().filter_map(|&index| Some(self.owners[self.place_of(column, index)?])),
+        )
     }
 
     /// The part of a list of its owners that does not come before `first`.

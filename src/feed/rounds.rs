@@ -8,7 +8,8 @@ use super::origin::{self, Standing};
 use super::page::{Ending, Page};
 use super::pass::{Outcome, Pass, Pause};
 use super::roster::Roster;
-use super::view::{Source, View};
+use super::source::Source;
+use super::view::View;
 use super::window::{Part, Window};
 use crate::error;
 
@@ -98,7 +99,6 @@ fn run(view: &View, client: &mut Client, round: &mut Round, page: &mut Page) -> 
             }
         }
     }
-    page.dead_entries += history.dead_entries;
     true
 }
 

@@ -4,7 +4,8 @@ use pg::{Call, Mode, Reply, Value, spi, time};
 use syncfeed_cursor::{Memberships, Round, Version};
 
 use super::request::{Request, named_tables};
-use super::view::{Source, View};
+use super::source::Source;
+use super::view::View;
 use crate::caller::User;
 use crate::error;
 

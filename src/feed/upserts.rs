@@ -3,15 +3,14 @@
 use std::cell::OnceCell;
 
 use pg::json::write_object;
-use pg::{Column, Generated, Row, Scan, Test, time};
+use pg::{Bound, Column, Generated, Row, Scan, Test, time};
 use syncfeed_cursor::{OwnerId, RowPlace, Standing, Version, Versions};
 
 use super::page::{Op, Page};
 use super::place;
 use super::roster::{Owner, Roster};
-use super::visibility::{self, Scout};
 use super::window::Part;
-use crate::model::{Layout, Leaf, SpanWalk, Table};
+use crate::model::{Layout, Leaf, SelectedLeaf, SpanWalk, Step, Table};
 
 type Place = (OwnerId, RowPlace);
 
@@ -31,9 +30,11 @@ pub fn send(
         if owners.iter().all(|&owner| rows.versions_of(owner).is_empty()) {
             continue;
         }
-        for leaf in &part.source.table.leaves {
-            let here = (column, leaf.oid.to_u32());
+        for SelectedLeaf { oid, leaf, rows: held } in &part.source.partitions[column].leaves {
+            let here = (column, oid.to_u32());
             let start = start.as_ref().filter(|_| here == first);
+            let held = held.as_ref().map(|indexes| roster.among(column, indexes));
+            let owners = held.as_deref().unwrap_or(owners);
             let owners = start.map_or(owners, |&(owner, _)| roster.starting_at(owner, owners));
             if here >= first
                 && let Some(pause) = rows.send_leaf(leaf, owners, start, page)
@@ -98,13 +99,32 @@ impl<'r> Rows<'r, '_> {
         start: Option<&Place>,
         page: &mut Page,
     ) -> Option<Place> {
-        let (view, index) = (self.part.view, &leaf.by_version[owners.first()?.column].index);
-        visibility::lock_indexes(self.part, leaf);
-        let mut scan = Scan::open(view.user.memory, index, &view.snapshot);
+        let Part { view, source, .. } = self.part;
+        let index = &leaf.by_version[owners.first()?.column].index;
+        let open = || Scan::open(view.user.memory, index, &view.snapshot).showing_dead();
+        let mut owners = owners;
+        if source.policies.are_unprepared() {
+            owners = &owners[self.first_with_entries(open(), owners)?..];
+            source.policies.prepare(&view.snapshot);
+        }
+        let mut scan = open();
         owners.iter().find_map(|&owner| {
             let id = self.roster.id_of(owner);
             let start = start.filter(|(first, _)| *first == id).map(|(_, place)| place);
             Some((id, self.send_owner(leaf, &mut scan, owner, start, page)?))
+        })
+    }
+
+    fn prefix_of(&self, owner: Owner) -> Option<Bound<'r>> {
+        self.roster.value_of(owner).map(|value| (0, Test::Equal, value))
+    }
+
+    fn first_with_entries(&self, mut scan: Scan<'r>, owners: &[Owner]) -> Option<usize> {
+        owners.iter().position(|&owner| {
+            let prefix = self.prefix_of(owner);
+            SpanWalk::new(prefix.as_slice(), self.versions_of(owner), None)
+                .next(&mut scan)
+                .is_some()
         })
     }
 
@@ -118,29 +138,48 @@ impl<'r> Rows<'r, '_> {
     ) -> Option<RowPlace> {
         let Part { view, source, .. } = self.part;
         let (layout, by_version) = (&leaf.layout, &leaf.by_version[owner.column]);
-        let prefix = self.roster.value_of(owner).map(|value| (0, Test::Equal, value));
+        let prefix = self.prefix_of(owner);
         let start = start.map(|place| {
             let key = place::values_of(view, &place.key, layout);
             (place.version, by_version.arrange(&key).copied().collect())
         });
-        let new_walk = || SpanWalk::new(prefix.as_slice(), self.versions_of(owner), start.as_ref());
-        let new_scout = || Scout::new(self.part, leaf, &by_version.index, new_walk());
-        let (mut walk, mut scout) = (new_walk(), None);
-        while let Some(version) = walk.next(scan) {
-            let row = scan.row();
-            let is_allowed = !source.under_policies
-                || scout.get_or_insert_with(new_scout).passes(scan.address());
-            let is_news = is_allowed && !self.is_known(owner, layout, &row);
-            let op = is_news.then(|| self.op_for(owner, version, layout, scan, page)).flatten();
-            if let Some(op) = op.filter(|_| page.has_room()) {
+        let mut walk = SpanWalk::new(prefix.as_slice(), self.versions_of(owner), start.as_ref());
+        let (version, key) = loop {
+            match walk.next(scan)? {
+                Step::Row(version) if !self.take(leaf, scan, owner, version, page) => {
+                    let key = layout.key_of(&scan.row());
+                    break (version, place::key_of(view, key, source.policies.apply()));
+                }
+                Step::Dead(version) if !page.may_skip() => {
+                    let key =
+                        by_version.key_at(scan, layout.key.len(), self.roster.value_of(owner));
+                    break (version, place::key_of(view, key, true));
+                }
+                _ => {}
+            }
+        };
+        Some(RowPlace { partition: leaf.oid.to_u32(), version, key })
+    }
+
+    /// Sends the row that the scan is on, or passes over it. Returns false if the page can do neither.
+    fn take(
+        &self,
+        leaf: &Leaf,
+        scan: &Scan,
+        owner: Owner,
+        version: Version,
+        page: &mut Page,
+    ) -> bool {
+        let (source, layout) = (self.part.source, &leaf.layout);
+        let is_news = source.policies.allow(scan) && !self.is_known(owner, layout, &scan.row());
+        match is_news.then(|| self.op_for(owner, version, layout, scan, page)).flatten() {
+            None => page.may_skip(),
+            Some(_) if !page.has_room() => false,
+            Some(op) => {
                 add(page, &source.table, op, leaf, scan);
-            } else if op.is_some() || !page.may_skip() {
-                let key = place::key_of(view, &row, layout, source.under_policies);
-                return Some(RowPlace { partition: leaf.oid.to_u32(), version, key });
+                true
             }
         }
-        page.dead_entries += walk.dead_entries;
-        None
     }
 
     /// What the client is told of the row that the scan is on, if anything.
@@ -170,7 +209,7 @@ impl<'r> Rows<'r, '_> {
         let stamp = || time::utc_moment(row.get(layout.stamp.as_ref()?)?);
         // A policy that follows the groups may have hidden it until the user joined this one.
         let was_hidden =
-            self.part.source.under_policies && !self.full && owner.standing == Standing::New;
+            self.part.source.policies.apply() && !self.full && owner.standing == Standing::New;
         since.is_some_and(|since| stamp().is_some_and(|stamp| stamp <= since))
             || !was_hidden && self.roster.reaches(layout, row, owner.column)
     }

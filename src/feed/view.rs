@@ -4,56 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use pg::wal::{self, WalPosition};
-use pg::{Index, Lock, Oid, Privilege, Scan, Scratch, Snapshot, Watch, access, catalog, session};
+use pg::{Index, Oid, Privilege, Snapshot, Watch, access, session};
 use syncfeed_cursor::{
     Cursor, Filters, Frontier, Holder, Memberships, Round, Seen, TableId, checksum,
 };
 
-use super::filter::RequestFilter;
+use super::consistency::matches_snapshot;
 use super::origin;
 use super::request::Request;
-use crate::caller::{Moment, Scope, User, UserGroups, rights};
+use super::source::Source;
+use crate::caller::{Moment, User, UserGroups, rights};
 use crate::error;
-use crate::history::{self, EVERYONE, Reader, Runs, Stream};
-use crate::model::{Entry, Layout, Leaf, Registry, Table};
-
-/// A table, as one user reads it.
-pub struct Source<'a> {
-    pub table: Rc<Table>,
-    pub scope: Scope<'a>,
-    pub under_policies: bool,
-    filter: Option<RequestFilter<'a>>,
-    /// The resets of this user alone. In a first column of user ids, her tombstones are there too.
-    pub own_resets: Stream,
-}
-
-impl<'a> Source<'a> {
-    fn new(
-        table: Rc<Table>,
-        under_policies: bool,
-        user: &User<'a>,
-        groups: &UserGroups<'a>,
-        request: &Request,
-    ) -> Self {
-        let scope = Scope::new(&table, user, groups);
-        let own_resets = Stream { table: table.oid(), owner_hash: user.reset_hash(&table.layout) };
-        let filter = RequestFilter::new(user.memory, &table, request.conditions_on(table.oid()));
-        Self { table, scope, under_policies, filter, own_resets }
-    }
-
-    /// Whether the request's filter, if it has one, passes the row that the scan is on.
-    pub fn is_wanted(&self, scratch: &mut Scratch, layout: &Layout, scan: &Scan) -> bool {
-        self.filter.as_ref().is_none_or(|it| scratch.run(|memory| it.passes(memory, layout, scan)))
-    }
-
-    pub fn id(&self) -> TableId {
-        self.table.oid().to_u32()
-    }
-
-    pub fn common_resets(&self) -> Stream {
-        Stream { owner_hash: EVERYONE, ..self.own_resets }
-    }
-}
+use crate::history::{self, Reader, Runs};
+use crate::model::{Entry, Registry, Table};
 
 pub struct View<'a> {
     pub user: &'a User<'a>,
@@ -114,8 +77,7 @@ impl<'a> View<'a> {
             let moment = Moment::now();
             // A standby replays REINDEX CONCURRENTLY without waiting for readers, so an index that
             // we know may no longer be kept up.
-            let is_current = Watch::changes() == changes;
-            if !is_current || !tables.iter().all(|it| matches_snapshot(it, &moment.snapshot)) {
+            if Watch::changes() != changes {
                 continue;
             }
             // Before the functions, which could write.
@@ -127,8 +89,12 @@ impl<'a> View<'a> {
             let source = |(table, under_policies)| {
                 Source::new(table, under_policies, user, &groups, request)
             };
+            let sources = Vec::from_iter(tables.into_iter().zip(under_policies).map(source));
+            if !sources.iter().all(|source| is_readable_at(source, &moment)) {
+                continue;
+            }
             return Self {
-                sources: tables.into_iter().zip(under_policies).map(source).collect(),
+                sources,
                 wal: wal::position(),
                 runs: recorded.unwrap_or_else(|| Runs::current(&registry)),
                 seen: frontier.seen_by(frontier.own()),
@@ -202,45 +168,18 @@ impl<'a> View<'a> {
     }
 }
 
+/// Raises if one of its partitions needs repair.
+fn is_readable_at(source: &Source, moment: &Moment) -> bool {
+    source.partitions.iter().all(|partitions| {
+        source.table.require_health_of(partitions);
+        matches_snapshot(&source.table, partitions, moment)
+    })
+}
+
 fn frontier_of(snapshot: &Snapshot) -> Frontier {
     if !snapshot.knows_open_transactions() {
         error::incomplete_snapshot();
     }
     let (bound, open) = snapshot.bound_and_open();
     Frontier::new(bound, open, history::own_writes())
-}
-
-/// Whether the snapshot's rows are all in the files that we are about to read. If not, the call
-/// starts over, which cannot help a transaction that keeps its snapshot.
-fn matches_snapshot(table: &Table, snapshot: &Snapshot) -> bool {
-    // ATTACH PARTITION does not wait for readers, and its commit shows before its invalidation arrives.
-    let parents = table.partitioned_members.iter();
-    let children = parents.flat_map(|&parent| catalog::children(parent, snapshot));
-    let children = Vec::from_iter(children.filter(|it| !it.is_detaching).map(|child| child.oid));
-    let unknown = children.iter().copied().find(|child| !table.has_member(*child));
-    if Snapshot::is_fixed() {
-        let existed = |&&oid: &&_| oid != table.oid() && catalog::file_at(oid, snapshot).is_some();
-        let was_attached = table.members.iter().filter(existed).count() > children.len();
-        let was_rewritten = table.leaves.iter().any(|leaf| has_moved(leaf, snapshot));
-        if unknown.is_some() || was_attached || was_rewritten {
-            error::rewritten_since_snapshot(table.name());
-        }
-    }
-    // The lock waits for the attaching transaction's last step, and takes in its invalidation.
-    unknown.inspect(|&child| pg::lock(child, Lock::Read)).is_none()
-}
-
-/// Whether the rows that the snapshot sees are in another file, or may be missing from an index.
-fn has_moved(leaf: &Leaf, snapshot: &Snapshot) -> bool {
-    let Some(file) = catalog::file_at(leaf.oid, snapshot) else { return false };
-    let is_new = |index: &Index| catalog::file_at(index.oid(), snapshot) != Some(index.file);
-    let is_too_new = |index: &Index| {
-        // A build on the primary keeps no row for the snapshots of a standby.
-        if snapshot.is_from_standby() {
-            return is_new(index) || !catalog::is_valid_at(index.oid(), snapshot);
-        }
-        index.unsafe_for_old_snapshots && is_new(index)
-    };
-    let mut indexes = leaf.by_version.iter().chain([&leaf.by_key]);
-    file != leaf.file || indexes.any(|keyed| is_too_new(&keyed.index))
 }

@@ -2,7 +2,8 @@
 
 use syncfeed_cursor::{Frontier, Round, Seen, Version, Versions};
 
-use super::view::{Source, View};
+use super::source::Source;
+use super::view::View;
 use crate::history::{Reset, Tombstone};
 
 /// One of a round's two frontiers, as this transaction reads it.

@@ -7,7 +7,7 @@ use syncfeed_cursor::{Version, Versions};
 
 use super::{Reset, Stream, Tombstone};
 use crate::error;
-use crate::model::{PrivateTable, SpanWalk};
+use crate::model::{PrivateTable, SpanWalk, Step};
 
 /// The positions of the index's columns in the table.
 const INDEXED: [usize; 5] = [4, 0, 5, 1, 2];
@@ -53,13 +53,11 @@ pub type Write = (Version, i64);
 
 pub struct Reader<'a> {
     scan: Scan<'a>,
-    /// Index entries of tombstones that the snapshot does not see.
-    pub dead_entries: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn open(memory: Memory<'a>, index: &'a Index, snapshot: &'a Snapshot) -> Self {
-        Self { scan: Scan::open(memory, index, snapshot), dead_entries: 0 }
+        Self { scan: Scan::open(memory, index, snapshot).showing_dead() }
     }
 
     /// Whether the index has any record of the stream from a version on, visible or not. Tombstones
@@ -95,29 +93,34 @@ impl<'a> Reader<'a> {
     pub fn visit_resets(&mut self, stream: Stream, lowest: Version, mut visit: impl FnMut(Reset)) {
         let (prefix, versions) = (prefix(stream, RESETS), Versions::starting_at(lowest));
         let mut walk = SpanWalk::new(&prefix, &versions, None);
-        while let Some(version) = walk.next(&mut self.scan) {
-            visit(Reset::read(version, self.scan.row()));
+        while let Some(step) = walk.next(&mut self.scan) {
+            if let Step::Row(version) = step {
+                visit(Reset::read(version, self.scan.row()));
+            }
         }
     }
 
-    /// Offers `take` the tombstones of these versions, from `start` on. Returns the first refused.
+    /// Offers `take` the tombstones of these versions, from `start` on, and `None` for each dead entry
+    /// among them. Returns the first refused.
     pub fn take_tombstones(
         &mut self,
         stream: Stream,
         versions: &Versions,
         start: Option<Write>,
-        mut take: impl FnMut(&Tombstone) -> bool,
+        mut take: impl FnMut(Option<&Tombstone>) -> bool,
     ) -> Option<Write> {
         let prefix = prefix(stream, TOMBSTONES);
         let start = start.map(|(version, sequence)| (version, vec![Value::int8(sequence)]));
         let mut walk = SpanWalk::new(&prefix, versions, start.as_ref());
-        while let Some(version) = walk.next(&mut self.scan) {
-            let tombstone = Tombstone::read(version, self.scan.row());
-            if !take(&tombstone) {
-                return Some((version, tombstone.sequence));
+        while let Some(step) = walk.next(&mut self.scan) {
+            let (version, tombstone) = match step {
+                Step::Row(version) => (version, Some(Tombstone::read(version, self.scan.row()))),
+                Step::Dead(version) => (version, None),
+            };
+            if !take(tombstone.as_ref()) {
+                return Some((version, self.scan.entry_int8(prefix.len() + 1)));
             }
         }
-        self.dead_entries += walk.dead_entries;
         None
     }
 }

@@ -23,6 +23,21 @@ impl KeyedIndex {
         self.key_order.iter().map(|&place| &key[place])
     }
 
+    /// The key of the entry that a scan of it is on. `owner` is for a part that it does not repeat.
+    pub fn key_at<'a>(
+        &self,
+        scan: &Scan<'a>,
+        parts: usize,
+        owner: Option<Value<'a>>,
+    ) -> Vec<Value<'a>> {
+        let after_version = usize::from(owner.is_some()) + 1;
+        let part = |place| match self.key_order.iter().position(|&indexed| indexed == place) {
+            Some(position) => scan.entry_value(after_version + position),
+            None => owner,
+        };
+        (0..parts).filter_map(part).collect()
+    }
+
     /// A scan of the rows with this key, for an index that starts with it.
     pub fn scan<'a>(&'a self, memory: Memory<'a>, at: &'a Snapshot, key: &[Value<'a>]) -> Scan<'a> {
         let mut scan = Scan::open(memory, &self.index, at);
@@ -72,7 +87,7 @@ impl Leaf {
     }
 }
 
-fn find_key_index(indexes: &[Index], layout: &Layout) -> Option<KeyedIndex> {
+pub fn find_key_index(indexes: &[Index], layout: &Layout) -> Option<KeyedIndex> {
     let key: Vec<&Column> = layout.key.iter().collect();
     let mut unique = indexes.iter().filter(|index| index.is_scannable() && index.unique);
     let (key_order, index) = unique.find_map(|it| Some((it.places_in(&key)?, it.clone())))?;

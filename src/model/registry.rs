@@ -52,6 +52,7 @@ impl Entry {
 #[derive(Default)]
 pub struct Registry {
     entries: FxHashMap<Oid, Rc<Entry>>,
+    by_name: BTreeMap<Name, Rc<Entry>>,
     /// The tables that are ready, by name.
     feeds: BTreeMap<String, Vec<Rc<Entry>>>,
     /// Each `groups` function, and the tables that name it.
@@ -112,7 +113,10 @@ impl Registry {
         registry.identity = identity.find_in_rows(|row| Some(name_in(&row)));
         registry.read_instance(&instance);
         tracked.find_in_rows(|row| {
-            registry.entries.extend(Entry::read(&row).map(|entry| (entry.oid, Rc::new(entry))));
+            if let Some(entry) = Entry::read(&row).map(Rc::new) {
+                registry.by_name.insert(entry.name.clone(), Rc::clone(&entry));
+                registry.entries.insert(entry.oid, entry);
+            }
             None::<()>
         });
         for entry in registry.entries() {
@@ -156,9 +160,13 @@ impl Registry {
 
     /// Ordered by name.
     pub fn entries(&self) -> Vec<Rc<Entry>> {
-        let mut entries: Vec<_> = self.entries.values().cloned().collect();
-        entries.sort_by(|left, right| left.name.cmp(&right.name));
-        entries
+        self.by_name.values().cloned().collect()
+    }
+
+    pub fn in_schema<'r>(&'r self, schema: &'r str) -> impl Iterator<Item = &'r Rc<Entry>> {
+        let first = Name { schema: schema.to_owned(), name: String::new() };
+        let from_first = self.by_name.range(first..).map(|(_, entry)| entry);
+        from_first.take_while(move |entry| entry.name.schema == schema)
     }
 
     pub fn entry(&self, table: Oid) -> Option<&Rc<Entry>> {
@@ -170,7 +178,7 @@ impl Registry {
     }
 
     pub fn named(&self, name: &Name) -> Option<&Rc<Entry>> {
-        self.entries.values().find(|entry| entry.name == *name)
+        self.by_name.get(name)
     }
 
     /// Each link to this parent, with the table that has it.

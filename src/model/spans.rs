@@ -13,21 +13,34 @@ const STEPS_PER_SEEK: usize = 32;
 /// A version and a tail.
 pub type Start<'a> = (Version, Vec<Value<'a>>);
 
+/// The entry that a walk has come to, by its version.
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// The scan has fetched its row.
+    Row(Version),
+    /// The snapshot does not see its row, as after a rollback. The entry lies past the walk's start, so a
+    /// walk that starts there has made progress.
+    Dead(Version),
+}
+
 pub struct SpanWalk<'w, 'a> {
     prefix: &'w [Bound<'a>],
     spans: &'w [Span],
     /// Scans that finish the version in which the walk resumes, last first.
-    resumption: Vec<Vec<Bound<'a>>>,
+    resumption: Vec<(Vec<Bound<'a>>, State)>,
     floor: Version,
     state: State,
-    pub dead_entries: usize,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 enum State {
     MustSeek,
+    /// Among the entries that equal the start. There can be many, of which at most one is alive.
+    AtStart,
     Resuming,
-    Walking { strays: usize },
+    Walking {
+        strays: usize,
+    },
 }
 
 impl<'w, 'a> SpanWalk<'w, 'a> {
@@ -35,23 +48,23 @@ impl<'w, 'a> SpanWalk<'w, 'a> {
     pub fn new(prefix: &'w [Bound<'a>], versions: &'w Versions, start: Option<&Start<'a>>) -> Self {
         let floor = start.map_or(Version::MIN, |(version, _)| *version);
         let (spans, resumption, state) = (versions.spans(), Vec::new(), State::MustSeek);
-        let mut walk = Self { prefix, spans, resumption, floor, state, dead_entries: 0 };
-        let tail = start.map_or(&[][..], |(_, tail)| tail);
-        if !tail.is_empty() && versions.contains(floor) {
+        let mut walk = Self { prefix, spans, resumption, floor, state };
+        if let Some((_, tail)) = start.filter(|_| versions.contains(floor)) {
             walk.resume_within_floor(tail);
         }
         walk
     }
 
-    /// `(a, b) >= (x, y)` is `a = x AND b >= y`, and then `a > x`.
+    /// `(a, b) >= (x, y)` is `a = x AND b = y`, then `a = x AND b > y`, and then `a > x`.
     fn resume_within_floor(&mut self, tail: &[Value<'a>]) {
         let version = (self.prefix.len(), Test::Equal, Value::int8(self.floor));
         let mut equal = [self.prefix, &[version]].concat();
-        for (index, &value) in tail.iter().enumerate() {
-            let test = if index + 1 == tail.len() { Test::AtLeast } else { Test::Above };
-            self.resumption.push([&equal[..], &[(equal.len(), test, value)]].concat());
+        for &value in tail {
+            let above = [&equal[..], &[(equal.len(), Test::Above, value)]].concat();
+            self.resumption.push((above, State::Resuming));
             equal.push((equal.len(), Test::Equal, value));
         }
+        self.resumption.push((equal, State::AtStart));
         match self.floor.checked_add(1) {
             Some(next) => self.floor = next,
             None => self.spans = &[],
@@ -67,9 +80,9 @@ impl<'w, 'a> SpanWalk<'w, 'a> {
     }
 
     fn seek(&mut self, scan: &mut Scan<'a>) -> Option<()> {
-        if let Some(bounds) = self.resumption.pop() {
+        if let Some((bounds, state)) = self.resumption.pop() {
             scan.seek(bounds);
-            self.state = State::Resuming;
+            self.state = state;
             return Some(());
         }
         self.pass_spans_below(self.floor);
@@ -81,14 +94,13 @@ impl<'w, 'a> SpanWalk<'w, 'a> {
         Some(())
     }
 
-    /// Fetches the next row that the snapshot sees, and returns its version.
-    pub fn next(&mut self, scan: &mut Scan<'a>) -> Option<Version> {
+    pub fn next(&mut self, scan: &mut Scan<'a>) -> Option<Step> {
         loop {
             if self.state == State::MustSeek {
                 self.seek(scan)?;
             }
             if !scan.advance() {
-                if self.state != State::Resuming {
+                if matches!(self.state, State::Walking { .. }) {
                     self.spans = &[];
                 }
                 self.state = State::MustSeek;
@@ -105,9 +117,10 @@ impl<'w, 'a> SpanWalk<'w, 'a> {
                 self.state = State::Walking { strays: 0 };
             }
             if scan.fetch() {
-                return Some(version);
+                return Some(Step::Row(version));
+            } else if self.state != State::AtStart {
+                return Some(Step::Dead(version));
             }
-            self.dead_entries += 1;
         }
     }
 }

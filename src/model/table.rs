@@ -4,11 +4,18 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use pg::spi::Plans;
-use pg::{Cache, Lock, Oid, Relation, Watch, names};
+use pg::{Cache, Index, Lock, Oid, Plan, Relation, Type, Value, Watch, names};
 use rustc_hash::FxHashMap;
 
-use super::{Entry, GroupsFunction, Layout, Leaf, PushRule, Registry, leaf, members};
+use super::{Description, Members, Selection, Sought};
+use super::{Entry, GroupsFunction, KeyedIndex, Layout, Leaf, PushRule, Registry, leaf};
 use crate::error::{self, Fault};
+
+/// Up to here, a plan that locks every partition at each run is quicker than planning each run.
+const MOST_PARTITIONS_IN_A_PLAN: usize = 32;
+
+/// Some of a table's partitions, or the table itself if it has none.
+pub type Partitions = Selection<Leaf>;
 
 pub struct Table {
     pub entry: Rc<Entry>,
@@ -22,13 +29,11 @@ pub struct Table {
     pub functions: Vec<Option<Rc<GroupsFunction>>>,
     /// The function of `sync_allow_push`. One that is unfit stops pushes, and not the feed.
     pub push_function: Result<Option<Rc<GroupsFunction>>, Fault>,
-    /// By oid.
-    pub leaves: Vec<Leaf>,
-    /// The table and its partitions at every level, by oid.
-    pub members: Vec<Oid>,
-    pub partitioned_members: Vec<Oid>,
+    /// The table's own unique index on all or part of the key.
+    pub by_key: Option<KeyedIndex>,
+    members: Members<Leaf>,
     pub references: Vec<Oid>,
-    /// Each of these would make a page wrong.
+    /// Each of these would make a page wrong. `Partitions` have further ones.
     pub faults: Vec<Fault>,
     pub plans: Plans,
 }
@@ -39,19 +44,15 @@ thread_local! {
 }
 
 impl Table {
-    /// Locks the table and its partitions, and describes them as they are under those locks.
+    /// Locks the table, but none of its partitions, and describes it as it is under that lock.
     /// `None` if it is no longer tracked.
     pub fn try_open(oid: Oid) -> Option<Result<Rc<Self>, Fault>> {
-        let cached = || {
-            let registry = Registry::current();
-            let entry = registry.entry(oid)?;
-            let describe = |watch: &mut Watch| Self::describe(&registry, entry, watch).map(Rc::new);
-            Some(TABLES.with(|tables| tables.get(oid, describe)))
-        };
-        let found = members::locked(oid, cached, |found| {
-            found.as_ref().map_or(&[], |table| &table.members)
-        })?;
-        Some((*found).clone())
+        pg::lock(oid, Lock::Read);
+        Watch::changes();
+        let registry = Registry::current();
+        let entry = registry.entry(oid)?;
+        let describe = |watch: &mut Watch| Self::describe(&registry, entry, watch).map(Rc::new);
+        Some((*TABLES.with(|tables| tables.get(oid, describe))).clone())
     }
 
     /// The same, for a table that must be usable.
@@ -68,17 +69,17 @@ impl Table {
             let hint = "Run CALL sync_prune(), which forgets it.";
             Fault::new("it was dropped while event triggers were off", hint)
         })?;
+        let layout = Layout::new(&root, entry)?;
         let mut table = Self {
             entry: Rc::clone(entry),
             serial: DESCRIBED.replace(DESCRIBED.get() + 1),
             schema: root.schema(),
             sql_name: root.name_in_queries(),
-            layout: Layout::new(&root, entry)?,
             functions: Vec::new(),
             push_function: Ok(None),
-            leaves: Vec::new(),
-            members: Vec::new(),
-            partitioned_members: Vec::new(),
+            by_key: leaf::find_key_index(&Index::all_on(&root), &layout),
+            members: Members::new(&root, |it| describe_leaf(it, entry, &layout)),
+            layout,
             references: root.referenced_tables(),
             faults: Vec::new(),
             plans: Plans::default(),
@@ -94,22 +95,36 @@ impl Table {
         if table.layout.filter.is_some() {
             watch.add_functions();
         }
-        let detaching = members::visit(entry.oid, watch, |member| table.add_member(&member));
-        table.faults.extend(detaching.into_iter().map(half_detached));
-        table.leaves.sort_by_key(|leaf| leaf.oid.to_u32());
-        table.members.sort_by_key(|member| member.to_u32());
         Ok(table)
     }
 
-    fn add_member(&mut self, member: &Relation) {
-        self.members.push(member.oid());
-        if member.is_partitioned() {
-            return self.partitioned_members.push(member.oid());
-        }
-        self.faults.extend(leaf::trigger_faults(member));
-        match Leaf::describe(member, &self.entry, &self.layout) {
-            Ok(leaf) => self.leaves.push(leaf),
-            Err(fault) => self.faults.push(fault),
+    /// Locks and describes those that can hold the sought rows.
+    pub fn partitions(&self, sought: Sought) -> Partitions {
+        let mut found =
+            self.members.select(sought, |it| describe_leaf(it, &self.entry, &self.layout));
+        let detaching = found.branches.iter().flat_map(|it| &it.branch.detaching);
+        found.faults.extend(detaching.copied().map(half_detached));
+        found
+    }
+
+    /// Rows with these keys, which follow each other.
+    pub fn rows_with<'s, 'v>(&'s self, keys: &'s [Value<'v>]) -> Sought<'s, 'v> {
+        Sought { columns: &self.layout.key, values: keys }
+    }
+
+    pub fn is_partitioned(&self) -> bool {
+        self.members.bounds().is_some()
+    }
+
+    /// Prepares a statement that finds its rows by their key or their owner.
+    pub fn plan_lookup(&self, sql: &str, parameters: impl IntoIterator<Item = Type>) -> Plan {
+        match self.members.bounds() {
+            Some(it)
+                if it.has_subpartitions() || it.partitions().len() > MOST_PARTITIONS_IN_A_PLAN =>
+            {
+                Plan::planned_anew(sql, parameters)
+            }
+            _ => Plan::new(sql, parameters),
         }
     }
 
@@ -157,10 +172,6 @@ impl Table {
         ordered
     }
 
-    pub fn has_member(&self, relation: Oid) -> bool {
-        self.members.binary_search_by_key(&relation.to_u32(), |member| member.to_u32()).is_ok()
-    }
-
     pub fn oid(&self) -> Oid {
         self.entry.oid
     }
@@ -170,10 +181,24 @@ impl Table {
     }
 
     pub fn require_health(&self) {
-        if let Some(fault) = self.faults.first() {
+        self.raise_any(&self.faults);
+    }
+
+    pub fn require_health_of(&self, partitions: &Partitions) {
+        self.raise_any(&partitions.faults);
+    }
+
+    fn raise_any(&self, faults: &[Fault]) {
+        if let Some(fault) = faults.first() {
             fault.raise(self.name());
         }
     }
+}
+
+fn describe_leaf(relation: &Relation, entry: &Entry, root: &Layout) -> Description<Leaf> {
+    let mut faults = Vec::from_iter(leaf::trigger_faults(relation));
+    let leaf = Leaf::describe(relation, entry, root).map_err(|fault| faults.push(fault)).ok();
+    (leaf, faults)
 }
 
 /// Its rows have left the table, and devices are reset only once the command has ended.

@@ -12,7 +12,7 @@ use pg::{
 };
 
 use crate::error::{self, Fault};
-use crate::model::{AFTER_TRIGGER, members, trigger_faults};
+use crate::model::{AFTER_TRIGGER, Description, Members, Selection, Sought, trigger_faults};
 
 /// It has the columns by number, which a rename does not change while a writer waits for its lock.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -28,13 +28,26 @@ impl EndId {
         Self { table, key, owner }
     }
 
-    /// Locks the table and its partitions.
+    /// Locks the table and all of its partitions.
     pub fn open(self) -> End {
-        let describe = |watch: &mut Watch| Storage::describe(self.table, watch);
-        let cached = || Some(STORAGE.with(|all| all.get(self.table, describe)));
-        let found = members::locked(self.table, cached, |it| &it.members).and_then(|storage| {
+        self.open_for(None)
+    }
+
+    /// With a key, only those partitions that can hold it.
+    pub fn open_for(self, sought: Option<Value>) -> End {
+        pg::lock(self.table, Lock::Read);
+        Watch::changes();
+        let storage =
+            STORAGE.with(|all| all.get(self.table, |watch| Storage::describe(self.table, watch)));
+        let found = (*storage).clone().and_then(|storage| {
             let place = |number| storage.columns.iter().position(|column| column.number == number);
-            Some(End { key: place(self.key)?, owner: place(self.owner)?, storage })
+            let (key, owner) = (place(self.key)?, place(self.owner)?);
+            let column = &storage.columns[key];
+            let value = sought.map(|value| value.recast(column.ty));
+            let sought =
+                value.as_ref().map_or(Sought::ANY_ROW, |it| Sought::with(column, it.as_slice()));
+            let partitions = storage.members.select(sought, describe_leaf);
+            Some(End { storage, partitions, key, owner })
         });
         found.unwrap_or_else(|| {
             let hint = "Run CALL sync_untrack() on the child, and track it again.";
@@ -44,48 +57,56 @@ impl EndId {
     }
 }
 
-#[derive(Default)]
 pub struct Storage {
     pub sql_name: String,
     /// The table's owner.
     pub role: Oid,
     pub plans: Plans,
-    /// Whether our triggers notice every write, and whether the one that moves children does too.
-    pub is_stamped: bool,
+    /// Whether the trigger that moves children notices every write.
     pub reports_updates: bool,
     columns: Vec<Column>,
-    members: Vec<Oid>,
-    leaves: Vec<(Oid, Vec<Column>, Vec<Index>)>,
+    members: Members<StoredLeaf>,
+}
+
+struct StoredLeaf {
+    oid: Oid,
+    columns: Vec<Column>,
+    indexes: Vec<Index>,
 }
 
 thread_local! {
-    static STORAGE: Cache<Storage> = const { Cache::empty() };
+    static STORAGE: Cache<Option<Rc<Storage>>> = const { Cache::empty() };
 }
 
 impl Storage {
-    fn describe(table: Oid, watch: &mut Watch) -> Self {
-        let mut storage = Self { is_stamped: true, ..Self::default() };
-        members::visit(table, watch, |member| {
-            if member.oid() == table {
-                (storage.sql_name, storage.role) = (member.name_in_queries(), member.owner());
-                storage.columns = member.columns();
-                storage.reports_updates = member
-                    .triggers()
-                    .iter()
-                    .any(|it| it.name == AFTER_TRIGGER && it.fires_on_update);
-            }
-            storage.members.push(member.oid());
-            if member.stores_rows() {
-                storage.is_stamped &= trigger_faults(&member).next().is_none();
-                storage.leaves.push((member.oid(), member.columns(), Index::all_on(&member)));
-            }
-        });
-        storage
+    /// `None` if the table has been dropped.
+    fn describe(table: Oid, watch: &mut Watch) -> Option<Rc<Self>> {
+        watch.add(table);
+        let root = Relation::try_open(table, Lock::Held)?;
+        let mut triggers = root.triggers().into_iter();
+        Some(Rc::new(Self {
+            sql_name: root.name_in_queries(),
+            role: root.owner(),
+            plans: Plans::default(),
+            reports_updates: triggers.any(|it| it.name == AFTER_TRIGGER && it.fires_on_update),
+            columns: root.columns(),
+            members: Members::new(&root, describe_leaf),
+        }))
     }
+}
+
+fn describe_leaf(leaf: &Relation) -> Description<StoredLeaf> {
+    if !leaf.stores_rows() {
+        return (None, Vec::new());
+    }
+    let stored =
+        StoredLeaf { oid: leaf.oid(), columns: leaf.columns(), indexes: Index::all_on(leaf) };
+    (Some(stored), trigger_faults(leaf).collect())
 }
 
 pub struct End {
     pub storage: Rc<Storage>,
+    partitions: Selection<StoredLeaf>,
     /// Places among the table's columns.
     key: usize,
     owner: usize,
@@ -100,19 +121,32 @@ impl End {
         &self.storage.columns[self.owner]
     }
 
+    /// Whether our triggers notice every write.
+    pub fn is_stamped(&self) -> bool {
+        self.partitions.faults.is_empty()
+    }
+
     /// Waits for its writers, and keeps others out. One that names a partition locks nothing above it.
     pub fn stop_writers(&self) {
-        self.storage.members.iter().for_each(|&member| pg::lock(member, Lock::Share));
+        self.partitions.members().for_each(|member| pg::lock(member, Lock::Share));
     }
 
     pub fn leaves(&self) -> impl Iterator<Item = EndLeaf<'_>> {
-        self.storage.leaves.iter().map(|(oid, columns, indexes)| {
-            let [key, owner] = [self.key(), self.owner()].map(|wanted| {
-                let found = columns.iter().find(|column| column.name == wanted.name);
-                found.unwrap_or_else(|| error::internal("a partition lacks a column of its table"))
-            });
-            EndLeaf { oid: *oid, key, owner, indexes }
-        })
+        self.partitions.all_leaves().map(|leaf| self.in_leaf(leaf))
+    }
+
+    /// The key has the type of this end's column.
+    pub fn leaves_with(&self, key: Value) -> impl Iterator<Item = EndLeaf<'_>> {
+        let leaves = self.partitions.leaves_with(Sought::with(self.key(), &[key]));
+        leaves.into_iter().map(|leaf| self.in_leaf(leaf))
+    }
+
+    fn in_leaf<'e>(&self, leaf: &'e StoredLeaf) -> EndLeaf<'e> {
+        let [key, owner] = [self.key(), self.owner()].map(|wanted| {
+            let found = leaf.columns.iter().find(|column| column.name == wanted.name);
+            found.unwrap_or_else(|| error::internal("a partition lacks a column of its table"))
+        });
+        EndLeaf { oid: leaf.oid, key, owner, indexes: &leaf.indexes }
     }
 }
 

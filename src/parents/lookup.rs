@@ -34,7 +34,7 @@ impl Tie {
         to: &Column,
         guard: Guard,
     ) -> Found<'m> {
-        let parent = self.parent.open();
+        let parent = self.parent.open_for(Some(key));
         loop {
             if let Ok(found) = self.search(memory, &parent, &Snapshot::present(), key, guard) {
                 return found.map(|owner| Some(self.recast(owner?, to)));
@@ -65,7 +65,7 @@ impl Tie {
         guard: Guard,
     ) -> Result<Found<'m>, Replaced> {
         let Some(key) = key.recast(parent.key().ty) else { return Ok(None) };
-        for leaf in parent.leaves() {
+        for leaf in parent.leaves_with(key) {
             let refuse =
                 || self.unindexed_key(leaf.key).raise(&names::of_relation(self.child.table));
             let mut scan = Scan::open(memory, leaf.unique_index().unwrap_or_else(refuse), at);

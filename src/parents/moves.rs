@@ -14,7 +14,7 @@ impl Tie {
     /// For a parent's key that this transaction has moved, inserted or deleted. AFTER triggers must be
     /// collected, as they are in a trigger.
     pub fn move_children(&self, memory: Memory, key: Value) {
-        let child = self.child.open();
+        let child = self.child.open_for(Some(key));
         let Some(key) = key.recast(child.key().ty) else { return };
         // The child's statement triggers must not fire for a parent that has no child to move.
         if has_child(memory, &child, Some(key), |_| true) {

@@ -84,8 +84,8 @@ impl Tie {
 
     /// Whether our triggers notice every write at both ends.
     pub fn is_watched(&self) -> bool {
-        let (parent, child) = (self.parent.open().storage, self.child.open().storage);
-        parent.is_stamped && parent.reports_updates && child.is_stamped
+        let (parent, child) = (self.parent.open(), self.child.open());
+        parent.is_stamped() && parent.storage.reports_updates && child.is_stamped()
     }
 }
 

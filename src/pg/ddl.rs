@@ -6,6 +6,7 @@ use pgrx::pg_sys::{self, EventTriggerData, NodeTag, Oid, XactEvent};
 use rustc_hash::FxHashSet;
 
 use crate::alter::Statement;
+use crate::raw::node_as;
 use crate::{Call, Predicate, allocator, error, session};
 
 pub struct Meaning {
@@ -85,15 +86,29 @@ fn may_change_meanings(tree: *const pg_sys::Node) -> bool {
                 !is_everyday || drop.behavior == pg_sys::DropBehavior::DROP_CASCADE
             }
             T_AlterTableStmt => (*tree.cast::<pg_sys::AlterTableStmt>()).objtype == OBJECT_TYPE,
-            T_RenameStmt | T_AlterObjectSchemaStmt | T_AlterEnumStmt | T_DropOwnedStmt => true,
+            T_AlterEnumStmt => !(*tree.cast::<pg_sys::AlterEnumStmt>()).oldVal.is_null(),
+            T_RenameStmt | T_AlterObjectSchemaStmt | T_DropOwnedStmt => true,
             T_CreateFunctionStmt | T_AlterFunctionStmt | T_CreateCastStmt => true,
             _ => false,
         }
     }
 }
 
+/// A publication of all tables invalidates every relation, and alters none.
+fn is_about_publication(tree: *const pg_sys::Node) -> bool {
+    // SAFETY: an event trigger is given the command's parse tree, and the struct is that of its tag.
+    unsafe {
+        let drop = node_as::<pg_sys::DropStmt>(tree, NodeTag::T_DropStmt);
+        matches!((*tree).type_, NodeTag::T_CreatePublicationStmt | NodeTag::T_AlterPublicationStmt)
+            || drop.is_some_and(|drop| drop.removeType == pg_sys::ObjectType::OBJECT_PUBLICATION)
+    }
+}
+
 /// `predicates` are read only for a command that could change what they mean.
 pub fn command_starts(call: &Call, predicates: impl FnOnce() -> Vec<Meaning>) {
+    if is_about_publication(event(call).parsetree) {
+        return;
+    }
     let command = Command {
         predicates: may_change_meanings(event(call).parsetree).then(predicates).unwrap_or_default(),
         tree: event(call).parsetree as usize,
@@ -107,7 +122,7 @@ pub fn command_starts(call: &Call, predicates: impl FnOnce() -> Vec<Meaning>) {
     });
 }
 
-/// `None` for the command that created the event triggers.
+/// `None` for one that can alter no table, and for the command that created the event triggers.
 pub fn command_ends(call: &Call) -> Option<Command> {
     let tree = event(call).parsetree;
     let command = RUNNING.with_borrow_mut(|running| {

@@ -3,16 +3,14 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, ExprContext, ExprState, MemoryContext, Oid, TupleTableSlot};
+use pgrx::pg_sys::{self, ExprContext, ExprState, Oid, TupleTableSlot};
 
 use crate::formats::DefaultFormats;
+use crate::memory::OwnMemory;
 use crate::predicate::with_fixed_settings;
-use crate::raw::unwinding;
 use crate::uses::Uses;
 use crate::value::datum_of;
-use crate::{
-    Column, Generated, Lock, Memory, Predicate, Relation, Type, Value, Watch, access, error,
-};
+use crate::{Column, Generated, Lock, Predicate, Relation, Type, Value, Watch, access, error};
 
 /// It lasts across transactions, until its table or a function changes, or it is no longer `is_current`.
 pub struct Evaluator {
@@ -90,39 +88,6 @@ impl Evaluator {
             access::restricted_to(self.role, || self.memory.enter(run))
         } else {
             run()
-        }
-    }
-}
-
-/// A context that outlasts the transaction.
-struct OwnMemory(MemoryContext);
-
-impl OwnMemory {
-    fn new() -> Self {
-        let (first, most) =
-            (pg_sys::ALLOCSET_SMALL_INITSIZE as usize, pg_sys::ALLOCSET_SMALL_MAXSIZE as usize);
-        let name = c"pg_syncfeed filter".as_ptr();
-        // SAFETY: its parent is never freed.
-        Self(unsafe {
-            pg_sys::AllocSetContextCreateInternal(pg_sys::TopMemoryContext, name, 0, first, most)
-        })
-    }
-
-    fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
-        // SAFETY: the context lives as long as `self`.
-        unsafe { Memory::of_context(self.0) }.enter(work)
-    }
-}
-
-impl Drop for OwnMemory {
-    fn drop(&mut self) {
-        // SAFETY: ours, and not current. The abort may still need what a failed function left in it, so
-        // then it goes with the transaction.
-        unsafe {
-            match unwinding() {
-                true => pg_sys::MemoryContextSetParent(self.0, pg_sys::CurTransactionContext),
-                false => pg_sys::MemoryContextDelete(self.0),
-            }
         }
     }
 }

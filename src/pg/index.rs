@@ -68,13 +68,26 @@ pub struct Index {
 }
 
 impl Index {
+    /// The caller has locked the table.
     pub fn all_on(table: &Relation) -> Vec<Self> {
-        // SAFETY: it returns a fresh list of the oids of the table's indexes.
-        unsafe {
-            let listed = oids(pg_sys::RelationGetIndexList(table.0)).into_iter();
-            let indexes = listed.filter_map(|oid| Relation::try_open(oid, Lock::Read));
-            indexes.map(|index| Self::describe(&index, table)).collect()
-        }
+        let describe = |oid| {
+            // SAFETY: the oid is from the table's list.
+            let index = unsafe { Self::describe(&Relation::try_open(oid, Lock::Read)?, table) };
+            Self::unlock(oid);
+            Some(index)
+        };
+        // SAFETY: it returns a fresh list of oids.
+        unsafe { oids(pg_sys::RelationGetIndexList(table.0)) }
+            .into_iter()
+            .filter_map(describe)
+            .collect()
+    }
+
+    /// REINDEX locks a table's indexes one by one. A reader that kept the lock of one, and later wanted that
+    /// of another, could deadlock with it. The table's lock keeps them from being dropped.
+    pub(crate) fn unlock(index: Oid) {
+        // SAFETY: it only warns if the lock is not held.
+        unsafe { pg_sys::UnlockRelationOid(index, Lock::Read as i32) }
     }
 
     /// # Safety

@@ -99,6 +99,39 @@ impl Drop for Scratch<'_> {
     }
 }
 
+/// A context that outlasts the transaction.
+pub(crate) struct OwnMemory(MemoryContext);
+
+impl OwnMemory {
+    pub fn new() -> Self {
+        let (first, most) =
+            (pg_sys::ALLOCSET_SMALL_INITSIZE as usize, pg_sys::ALLOCSET_SMALL_MAXSIZE as usize);
+        let name = c"pg_syncfeed cache".as_ptr();
+        // SAFETY: its parent is never freed.
+        Self(unsafe {
+            pg_sys::AllocSetContextCreateInternal(pg_sys::TopMemoryContext, name, 0, first, most)
+        })
+    }
+
+    pub fn enter<T>(&self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: the context lives as long as `self`.
+        unsafe { Memory::of_context(self.0) }.enter(work)
+    }
+}
+
+impl Drop for OwnMemory {
+    fn drop(&mut self) {
+        // SAFETY: ours, and not current. The abort may still need what a failed function left in it, so
+        // then it goes with the transaction.
+        unsafe {
+            match unwinding() {
+                true => pg_sys::MemoryContextSetParent(self.0, pg_sys::CurTransactionContext),
+                false => pg_sys::MemoryContextDelete(self.0),
+            }
+        }
+    }
+}
+
 /// For a recursion as deep as a user's types. An overflow of the stack would restart the server.
 pub fn check_stack() {
     // SAFETY: it compares two addresses.

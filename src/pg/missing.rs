@@ -26,11 +26,13 @@ guarded! {
     fn get_partition_ancestors(relation: Oid) -> *mut List;
     fn pq_check_connection() -> bool;
     fn readTimeLineHistory(timeline: u32) -> *mut List;
+    fn RelationGetPartitionKey(relation: pg_sys::Relation) -> *mut PartitionKey;
     fn setup_parse_fixed_parameters(state: *mut ParseState, types: *const Oid, count: c_int);
 }
 
 unsafe extern "C" {
     pub static mut bytea_output: c_int;
+    pub static max_prepared_xacts: c_int;
 }
 pub const BYTEA_OUTPUT_HEX: c_int = 1;
 
@@ -40,4 +42,21 @@ pub struct TimeLineHistoryEntry {
     pub timeline: u32,
     pub begin: u64,
     pub end: u64,
+}
+
+/// The first fields of `PartitionKeyData`. Each array has an item for each part of the key.
+#[repr(C)]
+pub struct PartitionKey {
+    #[cfg(feature = "pg15")]
+    pub strategy: u8,
+    #[cfg(not(feature = "pg15"))]
+    pub strategy: u32,
+    pub width: i16,
+    /// 0 for an expression.
+    pub column_numbers: *mut i16,
+    _expressions: *mut List,
+    pub families: *mut Oid,
+    _input_types: *mut Oid,
+    pub functions: *mut pg_sys::FmgrInfo,
+    pub collations: *mut Oid,
 }

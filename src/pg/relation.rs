@@ -6,7 +6,7 @@ use pgrx::pg_sys::{self, Oid, ScanDirection::ForwardScanDirection, table_scan_ge
 
 use crate::raw::{attributes, nodes, owned, unwinding};
 use crate::{Column, Row, Snapshot};
-use crate::{error, heap, names, session};
+use crate::{error, heap, missing, names, session};
 
 #[derive(Clone, Copy)]
 #[repr(i32)]
@@ -24,6 +24,15 @@ pub enum Lock {
 pub fn lock(relation: Oid, mode: Lock) {
     // SAFETY: any oid can be locked.
     unsafe { pg_sys::LockRelationOid(relation, mode as i32) }
+}
+
+/// How many locks all connections together are sure to have room for.
+pub fn lock_capacity() -> usize {
+    // SAFETY: plain variables.
+    unsafe {
+        let transactions = pg_sys::MaxConnections + missing::max_prepared_xacts;
+        pg_sys::max_locks_per_xact as usize * transactions as usize
+    }
 }
 
 /// Those that this transaction has a lock on. It costs as much as a look at pg_locks.

@@ -3,31 +3,19 @@
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{
-    self, Datum, ScanDirection::ForwardScanDirection, ScanKeyData, index_deform_tuple,
+    self, Datum, Oid, ScanDirection::ForwardScanDirection, ScanKeyData, index_deform_tuple,
 };
 
 use crate::modify::Modification;
-use crate::raw::unwinding;
+use crate::raw::{owned, unwinding};
 use crate::{
     Column, Field, Generated, Index, Lock, Memory, Relation, Row, RowLock, Snapshot, Strength,
-    Test, Value,
+    Test, Type, Value,
 };
-use crate::{error, function, session};
+use crate::{error, function, literal, session};
 
 /// A test on the index column at this position, counted from 0.
 pub type Bound<'a> = (usize, Test, Value<'a>);
-
-/// Where a row version is stored in its table.
-#[derive(Clone, Copy)]
-#[repr(transparent)]
-pub struct Address(pg_sys::ItemPointerData);
-
-impl PartialEq for Address {
-    fn eq(&self, other: &Self) -> bool {
-        let parts = |Self(at): &Self| (at.ip_blkid.bi_hi, at.ip_blkid.bi_lo, at.ip_posid);
-        parts(self) == parts(other)
-    }
-}
 
 pub struct Scan<'a> {
     /// The index allocates as it goes, so every step runs in here.
@@ -39,6 +27,7 @@ pub struct Scan<'a> {
     scan: pg_sys::IndexScanDesc,
     slot: *mut pg_sys::TupleTableSlot,
     keys: Vec<ScanKeyData>,
+    shows_dead: bool,
     on_entry: bool,
     /// A fetch that finds nothing leaves the slot pointing at a row that the snapshot does not see.
     has_row: bool,
@@ -52,8 +41,27 @@ impl<'a> Scan<'a> {
         }
         let table = Relation::open(definition.table, Lock::Held);
         let index = Relation::open(definition.oid, Lock::Read);
-        let (scan, slot, keys, on_entry, has_row) = Default::default();
-        Self { memory, definition, snapshot, table, index, scan, slot, keys, on_entry, has_row }
+        let (scan, slot, keys, shows_dead, on_entry, has_row) = Default::default();
+        Self {
+            memory,
+            definition,
+            snapshot,
+            table,
+            index,
+            scan,
+            slot,
+            keys,
+            shows_dead,
+            on_entry,
+            has_row,
+        }
+    }
+
+    /// Also stops at the entries that the index has marked as dead. It would otherwise pass over any number
+    /// of them in one step, where no caller could count them.
+    pub fn showing_dead(mut self) -> Self {
+        self.shows_dead = true;
+        self
     }
 
     /// The size of the index.
@@ -66,7 +74,7 @@ impl<'a> Scan<'a> {
 
     /// Starts over, at the first entry within the bounds. They come in the order of their columns.
     pub fn seek(&mut self, bounds: impl IntoIterator<Item = Bound<'a>>) {
-        self.on_entry = false;
+        (self.on_entry, self.has_row) = (false, false);
         self.memory.enter(|| {
             set_keys(&mut self.keys, self.definition, bounds);
             let count = self.keys.len() as i32;
@@ -82,6 +90,7 @@ impl<'a> Scan<'a> {
                     #[cfg(feature = "pg18")]
                     let scan = pg_sys::index_beginscan(table, index, at, null_mut(), count, 0);
                     (*scan).xs_want_itup = true;
+                    (*scan).ignore_killed_tuples &= !self.shows_dead;
                     self.scan = scan;
                 }
                 pg_sys::index_rescan(self.scan, self.keys.as_mut_ptr(), count, null_mut(), 0);
@@ -104,30 +113,54 @@ impl<'a> Scan<'a> {
     }
 
     /// A bigint column of the entry, read without visiting the table.
+    #[inline]
     pub fn entry_int8(&self, position: usize) -> i64 {
-        let column = self.definition.columns.get(position);
-        if !self.on_entry || column.is_none_or(|column| column.base_type != pg_sys::INT8OID) {
-            error::internal("a bigint was read from an index entry that has none");
+        match self.entry_datum(position) {
+            (Some(datum), pg_sys::INT8OID) => datum.value() as i64,
+            _ => error::internal("a bigint was read from an index entry that has none"),
         }
-        // SAFETY: the scan is on an entry and was asked for index tuples; the column is a bigint.
+    }
+
+    /// The same for any column.
+    pub fn entry_value(&self, position: usize) -> Option<Value<'a>> {
+        let (datum, base_type) = self.entry_datum(position);
+        let (datum, ty) = (datum?, Type::of(base_type));
+        // SAFETY: the datum is of the column's type, but for a name, which a btree stores as a C string.
+        unsafe {
+            Some(match base_type {
+                pg_sys::NAMEOID => {
+                    literal::parse(self.memory, &owned(datum.cast_mut_ptr()), ty, -1)
+                }
+                _ => Value::new(datum, ty).copied(self.memory),
+            })
+        }
+    }
+
+    /// With the type of the table's column.
+    #[inline]
+    fn entry_datum(&self, position: usize) -> (Option<Datum>, Oid) {
+        let column = self.definition.columns.get(position).filter(|_| self.on_entry);
+        let column =
+            column.unwrap_or_else(|| error::internal("a scan is on no entry with that column"));
+        // SAFETY: the scan is on an entry that has the column, and was asked for index tuples.
         let datum = unsafe {
             let (tuple, row_type) = ((*self.scan).xs_itup, (*self.scan).xs_itupdesc);
             if u32::from((*tuple).t_info) & pg_sys::INDEX_NULL_MASK == 0 {
-                pg_sys::nocache_index_getattr(tuple, position as i32 + 1, row_type)
+                Some(pg_sys::nocache_index_getattr(tuple, position as i32 + 1, row_type))
             } else {
                 const MOST: usize = pg_sys::INDEX_MAX_KEYS as usize;
                 let (mut datums, mut nulls) = ([Datum::null(); MOST], [false; MOST]);
                 index_deform_tuple(tuple, row_type, datums.as_mut_ptr(), nulls.as_mut_ptr());
-                datums[position]
+                (!nulls[position]).then_some(datums[position])
             }
         };
-        datum.value() as i64
+        (datum, column.base_type)
     }
 
     /// Whether the snapshot sees the entry's row. If so, `row` gives it.
     pub fn fetch(&mut self) -> bool {
         self.has_row = false;
-        if !std::mem::take(&mut self.on_entry) {
+        if !self.on_entry {
             return false;
         }
         // SAFETY: the scan is on an entry, and the slot is of the table's kind.
@@ -150,7 +183,8 @@ impl<'a> Scan<'a> {
         None
     }
 
-    fn filled_slot(&self) -> *mut pg_sys::TupleTableSlot {
+    #[inline]
+    pub(crate) fn filled_slot(&self) -> *mut pg_sys::TupleTableSlot {
         if !self.has_row {
             error::internal("a row was read from a scan that has fetched none");
         }
@@ -158,14 +192,10 @@ impl<'a> Scan<'a> {
     }
 
     /// The row that was last fetched.
+    #[inline]
     pub fn row(&self) -> Row<'_> {
         // SAFETY: the slot keeps its row until the next fetch, which needs `&mut self`.
         unsafe { Row::in_slot(self.filled_slot()) }
-    }
-
-    pub fn address(&self) -> Address {
-        // SAFETY: the slot is ours.
-        Address(unsafe { (*self.filled_slot()).tts_tid })
     }
 
     /// Takes FOR KEY SHARE on the row that was last fetched, which stays fetched only if it is taken.
@@ -204,7 +234,7 @@ impl<'a> Scan<'a> {
         self.memory.enter(|| unsafe {
             let mut writing = Modification::open(&self.table);
             (*writing.state).es_snapshot = self.snapshot.0;
-            writing.update(self.address().0, self.row().edited(edits));
+            writing.update((*self.filled_slot()).tts_tid, self.row().edited(edits));
             writing.close();
         });
     }
@@ -268,11 +298,9 @@ impl Drop for Scan<'_> {
             if !self.scan.is_null() && !unwinding() {
                 pg_sys::index_endscan(self.scan);
             }
-            // REINDEX locks a table's indexes one by one. A reader that kept the lock of one, and
-            // later wanted that of another, could deadlock with it.
-            if !unwinding() {
-                pg_sys::UnlockRelationOid(self.definition.oid, Lock::Read as i32);
-            }
+        }
+        if !unwinding() {
+            Index::unlock(self.definition.oid);
         }
     }
 }

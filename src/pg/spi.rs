@@ -81,31 +81,35 @@ fn connected<T>(work: impl FnOnce(Memory) -> T) -> T {
 impl Plan {
     /// Parameters are declared without their domains, which assignment then checks.
     pub fn new(sql: &str, parameters: impl IntoIterator<Item = Type>) -> Self {
-        Self::with_options(sql, parameters, !0)
+        Self::with_options(sql, parameters, pg_sys::CURSOR_OPT_GENERIC_PLAN)
     }
 
     /// The same for a statement whose best plan depends on its arguments. Postgres then chooses when to
     /// plan it again.
     pub fn adaptive(sql: &str, parameters: impl IntoIterator<Item = Type>) -> Self {
-        Self::with_options(sql, parameters, !pg_sys::CURSOR_OPT_GENERIC_PLAN as i32)
+        Self::with_options(sql, parameters, 0)
     }
 
-    /// It keeps only those of the usual options that are in `mask`.
-    fn with_options(sql: &str, parameters: impl IntoIterator<Item = Type>, mask: i32) -> Self {
+    /// The same for one that is planned for each run, and so locks only the partitions that its arguments name.
+    pub fn planned_anew(sql: &str, parameters: impl IntoIterator<Item = Type>) -> Self {
+        Self::with_options(sql, parameters, pg_sys::CURSOR_OPT_CUSTOM_PLAN)
+    }
+
+    fn with_options(sql: &str, parameters: impl IntoIterator<Item = Type>, options: u32) -> Self {
         let mut types: Vec<Oid> = parameters.into_iter().map(|ty| ty.base).collect();
         let sql = c_string(sql);
         let (text, count, first) = (sql.as_ptr(), types.len() as i32, types.as_mut_ptr());
         // SAFETY: it copies its arguments, and raises on bad SQL.
         unsafe {
-            Self::kept(types, |how| pg_sys::SPI_prepare_cursor(text, count, first, how & mask))
+            Self::kept(types, || pg_sys::SPI_prepare_cursor(text, count, first, options as i32))
         }
     }
 
     /// # Safety
-    /// `prepare` gives a new plan with these parameters, from the options that it is passed.
-    pub(crate) unsafe fn kept(types: Vec<Oid>, prepare: impl FnOnce(i32) -> SPIPlanPtr) -> Self {
+    /// `prepare` gives a new plan with these parameters.
+    pub(crate) unsafe fn kept(types: Vec<Oid>, prepare: impl FnOnce() -> SPIPlanPtr) -> Self {
         connected(|_| {
-            let plan = prepare(pg_sys::CURSOR_OPT_GENERIC_PLAN as i32);
+            let plan = prepare();
             // SAFETY: the caller's promise.
             unsafe { pg_sys::SPI_keepplan(plan) };
             Self { plan, parameters: types }
@@ -116,6 +120,12 @@ impl Plan {
     fn is_current(&self) -> bool {
         // SAFETY: the plan is kept.
         unsafe { pg_sys::SPI_plan_is_valid(self.plan) }
+    }
+
+    /// The generic plan, with its tables locked. The current resource owner holds it until it is released.
+    pub(crate) fn acquire(&self) -> *mut pg_sys::CachedPlan {
+        // SAFETY: the plan is kept, and SPI is connected.
+        connected(|_| unsafe { pg_sys::SPI_plan_get_cached_plan(self.plan) })
     }
 
     /// Calls `read` on each row of the result, and returns what it makes of the last.
@@ -165,13 +175,14 @@ impl Plan {
     }
 
     /// In the current memory context. There is an argument for each parameter.
-    fn parameter_list(&self, arguments: &[Option<Value>]) -> pg_sys::ParamListInfo {
+    pub(crate) fn parameter_list(&self, arguments: &[Option<Value>]) -> pg_sys::ParamListInfo {
         // SAFETY: the list has room for each.
         unsafe {
             let list = pg_sys::makeParamList(arguments.len() as i32);
             for (index, (&argument, &ptype)) in arguments.iter().zip(&self.parameters).enumerate() {
                 let (value, isnull) = (datum_of(argument), argument.is_none());
-                let parameter = pg_sys::ParamExternData { value, isnull, pflags: 0, ptype };
+                let pflags = pg_sys::PARAM_FLAG_CONST as u16;
+                let parameter = pg_sys::ParamExternData { value, isnull, pflags, ptype };
                 (*list).params.as_mut_ptr().add(index).write(parameter);
             }
             list

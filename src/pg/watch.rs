@@ -96,27 +96,43 @@ impl Watch {
 
 type Watched<T> = (Watch, Rc<T>);
 
-/// A value for each relation. It is never dropped: by process exit, Postgres cannot free a plan.
-pub struct Cache<T>(ManuallyDrop<RefCell<FxHashMap<Oid, Watched<T>>>>);
+/// A value for each relation. Dropping it frees nothing: by process exit, Postgres cannot free a plan.
+pub struct Cache<T> {
+    values: ManuallyDrop<RefCell<FxHashMap<Oid, Watched<T>>>>,
+    /// How many flags had been lowered when it was last rid of stale values.
+    swept_at: Cell<u64>,
+}
 
 impl<T> Cache<T> {
     pub const fn empty() -> Self {
-        Self(ManuallyDrop::new(RefCell::new(FxHashMap::with_hasher(FxBuildHasher))))
+        let values = ManuallyDrop::new(RefCell::new(FxHashMap::with_hasher(FxBuildHasher)));
+        Self { values, swept_at: Cell::new(0) }
     }
 
     pub fn get(&self, relation: Oid, build: impl FnOnce(&mut Watch) -> T) -> Rc<T> {
-        if let Some((watch, value)) = self.0.borrow().get(&relation)
+        if let Some((watch, value)) = self.values.borrow().get(&relation)
             && watch.is_fresh()
         {
             return Rc::clone(value);
         }
-        let stale: Vec<_> =
-            self.0.borrow_mut().extract_if(|_, (watch, _)| !watch.is_fresh()).collect();
-        drop(stale);
+        self.sweep();
         let mut watch = Watch::default();
         let value = Rc::new(build(&mut watch));
-        let replaced = self.0.borrow_mut().insert(relation, (watch, Rc::clone(&value)));
+        let replaced = self.values.borrow_mut().insert(relation, (watch, Rc::clone(&value)));
         drop(replaced);
         value
+    }
+
+    fn sweep(&self) {
+        if self.swept_at.replace(LOWERED.get()) != LOWERED.get() {
+            let is_stale = |_: &Oid, (watch, _): &mut Watched<T>| !watch.is_fresh();
+            let stale = Vec::from_iter(self.values.borrow_mut().extract_if(is_stale));
+            drop(stale);
+        }
+    }
+
+    /// Frees all that it holds.
+    pub fn clear(&self) {
+        drop(self.values.take());
     }
 }

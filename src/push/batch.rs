@@ -53,7 +53,7 @@ impl<'a> Batch<'a> {
         let open_named = |&(table, position): &(Oid, usize)| {
             naming_change(position, || in_field("table", || open(table, feed, user, purpose)))
         };
-        let destinations = Vec::from_iter(tables.iter().map(open_named));
+        let mut destinations = Vec::from_iter(tables.iter().map(open_named));
 
         let changes = sieve.sift(all_sent.into_iter(), |position, (destination, sent)| {
             let to = &destinations[destination];
@@ -68,6 +68,10 @@ impl<'a> Batch<'a> {
                 (Key::read(memory, to, &sent, request.dates()), sent);
             Change { position, destination, op, key, data, expect }
         });
+        for (place, (to, &(_, first))) in destinations.iter_mut().zip(&tables).enumerate() {
+            let keys = changes.iter().filter(|it| it.destination == place).map(|it| it.key.whole());
+            naming_change(first, || in_field("table", || to.reach(keys)));
+        }
         (Self { memory, user, request, destinations, changes }, sieve.answers)
     }
 

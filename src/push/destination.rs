@@ -9,6 +9,7 @@ use crate::caller::{Owner, User, rights};
 use crate::error;
 use crate::model::ColumnRole::{Clock, Copied, Reference, SoftDelete};
 use crate::model::{ClosedTables, GroupsFunction, Layout, Leaf, PushRule, Rank, Table, Write};
+use crate::model::{Partitions, Sought};
 
 /// What becomes of a field.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,6 +30,8 @@ pub enum Use {
 
 pub struct Destination<'a> {
     pub table: Rc<Table>,
+    /// Those that the push's keys lead to.
+    pub partitions: Partitions,
     pub rank: Rank,
     /// If not, nothing else here has been checked, and no row may be looked at.
     pub is_readable: bool,
@@ -63,6 +66,7 @@ impl<'a> Destination<'a> {
         let numbers = Vec::from_iter(row_columns(layout).map(|column| column.number));
         let mut to = Self {
             rank: Rank::of(&table.entry),
+            partitions: Partitions::empty(table.oid()),
             is_readable,
             under_policies: false,
             owner: None,
@@ -84,6 +88,17 @@ impl<'a> Destination<'a> {
         }
         to.is_writable = to.refusal().is_none();
         to
+    }
+
+    /// Locks the partitions that can hold these keys, so that the push holds no row while it waits for one.
+    pub fn reach<'k>(&mut self, keys: impl Iterator<Item = Option<&'k [Value<'k>]>>) {
+        if self.is_readable {
+            // A key that a default makes can lie anywhere.
+            let keys = keys.collect::<Option<Vec<_>>>().map(|keys| keys.concat());
+            let sought = keys.as_ref().map_or(Sought::ANY_ROW, |keys| self.table.rows_with(keys));
+            self.partitions = self.table.partitions(sought);
+            self.table.require_health_of(&self.partitions);
+        }
     }
 
     /// It comes before any look at the rows, which would tell which keys exist.
@@ -172,7 +187,7 @@ impl<'a> Destination<'a> {
     }
 
     pub fn has_other_unique_indexes(&self) -> bool {
-        let mut indexes = self.table.leaves.iter().flat_map(Leaf::other_indexes);
+        let mut indexes = self.partitions.all_leaves().flat_map(Leaf::other_indexes);
         indexes.any(|index| index.unique || index.excludes)
     }
 }

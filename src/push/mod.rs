@@ -46,7 +46,7 @@ pub fn push(call: &Call) -> Reply<'_> {
         return Reply::NULL;
     }
     let (batch, mut answers) = Batch::read(&request, &feed, &user, Purpose::Write);
-    let tables = Vec::from_iter(batch.destinations.iter().map(|to| &*to.table));
+    let tables = Vec::from_iter(batch.destinations.iter().map(|to| (&*to.table, &to.partitions)));
     let rows = privacy::writing_to(&tables, || settle::write_all(&batch, &mut answers));
     receipt.inspect(|receipt| receipt.store(&answers));
     reply::send(&mut result, &batch, &answers, Some(rows));

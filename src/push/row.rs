@@ -6,7 +6,7 @@ use pg::{Buffer, Column, Memory, Row, Scan, Snapshot, Strength, Value, session};
 
 use super::destination::{Destination, returned_columns, row_columns};
 use crate::error;
-use crate::model::{Layout, Leaf};
+use crate::model::{Layout, Leaf, Partitions};
 
 pub struct StoredRow<'m> {
     to: &'m Destination<'m>,
@@ -28,7 +28,8 @@ impl<'m> StoredRow<'m> {
         at: &Snapshot,
         key: &[Value],
     ) -> Option<Self> {
-        Some(Self::search(to, memory, at, key)?.0)
+        let partitions = to.table.partitions(to.table.rows_with(key));
+        Some(Self::search(to, &partitions, memory, at, key)?.0)
     }
 
     /// The row as it is now. It is locked if `lock_for` says how, so that nobody can make the owner of
@@ -39,9 +40,10 @@ impl<'m> StoredRow<'m> {
         key: &[Value],
         lock_for: impl Fn(&Self) -> Option<Strength>,
     ) -> Option<Self> {
+        let partitions = to.table.partitions(to.table.rows_with(key));
         loop {
             let snapshot = Snapshot::take();
-            let (row, mut scan) = Self::search(to, memory, &snapshot, key)?;
+            let (row, mut scan) = Self::search(to, &partitions, memory, &snapshot, key)?;
             let Some(strength) = lock_for(&row) else { return Some(row) };
             session::require_writable("sync_push()");
             if scan.lock(strength) {
@@ -54,6 +56,7 @@ impl<'m> StoredRow<'m> {
 
     fn search<'s>(
         to: &'m Destination,
+        partitions: &'s Partitions,
         memory: Memory<'m>,
         at: &'s Snapshot,
         key: &[Value<'s>],
@@ -61,7 +64,7 @@ impl<'m> StoredRow<'m> {
     where
         'm: 's,
     {
-        let in_leaf = |leaf: &'m Leaf| {
+        let in_leaf = |leaf: &'s Leaf| {
             let mut scan = leaf.by_key.scan(memory, at, key);
             let row = scan.next_row()?;
             // The index may be on a part of the key.
@@ -72,7 +75,7 @@ impl<'m> StoredRow<'m> {
             let copy = |column| Some(scan.value(memory, column)?.copied(memory));
             Some((Self { to, values: row_columns(&leaf.layout).map(copy).collect() }, scan))
         };
-        to.table.leaves.iter().find_map(in_leaf)
+        partitions.all_leaves().find_map(in_leaf)
     }
 
     fn layout(&self) -> &'m Layout {

@@ -55,7 +55,10 @@ impl Statement {
             let all = to.table.layout.key.iter().take(key.len()).chain(columns);
             let parameters: Vec<Parameter> = all.zip(1..).collect();
             let (key, fields) = parameters.split_at(key.len());
-            Plan::new(&self.sql(&to.table, key, fields), parameters.iter().map(|(it, _)| it.ty))
+            let (sql, types) =
+                (self.sql(&to.table, key, fields), parameters.iter().map(|(it, _)| it.ty));
+            // An insert opens only the partition that it writes to.
+            if key.is_empty() { Plan::new(&sql, types) } else { to.table.plan_lookup(&sql, types) }
         });
         let values = fields.iter().map(|&(_, value)| value);
         let arguments = Vec::from_iter(key.iter().copied().map(Some).chain(values));
@@ -103,7 +106,7 @@ fn insert(table: &Table, fields: &[Parameter]) -> String {
 /// unique violation.
 fn on_conflict(table: &Table) -> String {
     let key = &table.layout.key;
-    match table.leaves.first().map(|leaf| &leaf.by_key) {
+    match &table.by_key {
         Some(arbiter) if !arbiter.index.deferrable && arbiter.index.width() == key.len() => {
             format!("ON CONFLICT ({}) DO NOTHING", join(arbiter.arrange(key), ", ", Column::quoted))
         }

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use pg::{Call, Column, Row, Scan, Snapshot, Type, Value, literal, session};
-use pg::{Mode, Plan, Privilege};
+use pg::{Mode, Privilege};
 
 use crate::caller::{User, convert, find_function, privacy, rights};
 use crate::error;
-use crate::model::{Layout, Registry, Table};
+use crate::model::{Layout, Partitions, Registry, Sought, Table};
 
 pub struct Thread {
     /// As stored.
@@ -53,6 +53,8 @@ pub struct ThreadColumns<'t> {
 
 pub struct Threads<'a> {
     pub table: Rc<Table>,
+    /// Those that can hold her threads.
+    partitions: Partitions,
     pub user: User<'a>,
     pub owner: Option<Value<'a>>,
     under_policies: bool,
@@ -66,7 +68,9 @@ impl<'a> Threads<'a> {
         let table = Table::open(table.unwrap_or_else(|| error::no_watermarks()));
         let under_policies = user.authorize(&table);
         let owner = user.own(&table.layout).map(|own| own.value);
-        let threads = Self { table, user, owner, under_policies };
+        let hers = table.layout.audience.user_column().map(|it| Sought::with(it, owner.as_slice()));
+        let partitions = table.partitions(hers.unwrap_or(Sought::ANY_ROW));
+        let threads = Self { table, partitions, user, owner, under_policies };
         let ThreadColumns { owner, peer, watermark, .. } = threads.columns();
         let read =
             [owner, peer, watermark].into_iter().chain(threads.table.layout.deleting_columns());
@@ -102,11 +106,13 @@ impl<'a> Threads<'a> {
     pub fn run(&self, statement: Statement, peer: Peer, row_id: i64) -> Option<Thread> {
         let plan = self.table.plans.get(&[b't', statement as u8], || {
             let ThreadColumns { owner, peer, .. } = self.columns();
-            Plan::new(&self.sql(statement), [owner.ty, peer.ty, Type::INT8])
+            self.table.plan_lookup(&self.sql(statement), [owner.ty, peer.ty, Type::INT8])
         });
         let read = |row: Row| Thread::new(row.at(0), row.at(1), row.at(2));
         let arguments = [self.owner, peer.value, Some(Value::int8(row_id))];
-        privacy::writing_to(&[&self.table], || plan.run(Mode::Statement, &arguments, read))
+        privacy::writing_to(&[(&self.table, &self.partitions)], || {
+            plan.run(Mode::Statement, &arguments, read)
+        })
     }
 
     /// The parameters are the owner, the peer and a row id.
@@ -157,8 +163,8 @@ impl<'a> Threads<'a> {
 
     /// The peer's row, if a unique index finds it and no rights stand in the way.
     pub fn peek(&self, peer: Peer) -> Option<Thread> {
-        let can_peek = self.table.partitioned_members.is_empty() && self.may_update();
-        let leaf = self.table.leaves.first().filter(|_| can_peek)?;
+        let can_peek = !self.table.is_partitioned() && self.may_update();
+        let leaf = self.partitions.all_leaves().next().filter(|_| can_peek)?;
         let columns = self.columns();
         let (pair, swapped) = ([columns.owner, columns.peer], [columns.peer, columns.owner]);
         let mut unique = leaf.indexes.iter().filter(|index| index.unique && index.width() == 2);

@@ -8,13 +8,14 @@ use super::counter::{Counter, MessageColumns, Reader};
 use super::threads::{Peer, Threads};
 use crate::caller::{Groups, Moment, UserGroups, rights};
 use crate::error;
-use crate::model::{Layout, Registry, Table, Unread};
+use crate::model::{Layout, Partitions, Registry, Sought, Table, Unread};
 
 /// One user's rows in the table of messages. In its SQL that table is `m`, and that of threads `t`.
 struct Messages<'t, 'a> {
     threads: &'t Threads<'a>,
     unread: &'t Unread,
     table: Rc<Table>,
+    partitions: Partitions,
     /// The place of the owner column that says which messages are hers.
     owner: usize,
     columns: MessageColumns,
@@ -28,8 +29,10 @@ impl<'t, 'a> Messages<'t, 'a> {
         let found = unread.and_then(|unread| Some((unread, registry.named(&unread.messages)?)));
         let (unread, entry) = found.unwrap_or_else(|| error::no_messages(threads.table.name()));
         let (table, user) = (Table::open(entry.oid), &threads.user);
+        let partitions = table.partitions(Sought::ANY_ROW);
         if table.layout.audience.has_groups() {
             table.require_health();
+            table.require_health_of(&partitions);
         }
         let under_policies = user.authorize(&table);
         let owner = unread.owner_in(&table.entry.config.tracking.audience);
@@ -40,7 +43,7 @@ impl<'t, 'a> Messages<'t, 'a> {
         let [as_owner, sender] =
             [&columns.owner, &columns.sender].map(|it| user.as_owner(it.as_ref()?));
         let reader = Reader { owner: as_owner.map(|her| her.value), sender };
-        Self { threads, unread, table, owner, columns, reader, under_policies }
+        Self { threads, unread, table, partitions, owner, columns, reader, under_policies }
     }
 
     /// A snapshot, and where the peers are groups, those that the user has under it.
@@ -154,7 +157,7 @@ impl<'t, 'a> Messages<'t, 'a> {
             return None;
         }
         let columns = |layout: &Layout| MessageColumns::new(layout, self.unread, self.owner).ok();
-        let (memory, leaves) = (self.threads.user.memory, self.table.leaves.iter());
+        let (memory, leaves) = (self.threads.user.memory, self.partitions.all_leaves());
         leaves.map(|leaf| Counter::open(memory, leaf, columns(&leaf.layout)?, snapshot)).collect()
     }
 }

@@ -7,6 +7,7 @@ mod notifications;
 mod own_transaction;
 mod pagila;
 mod paging;
+mod partitions;
 mod random;
 mod tracking;
 mod watermarks;

@@ -9,14 +9,7 @@ fn buffers(db: &mut Session, device: &Device) -> i64 {
         device.page_size
     );
     db.run(&format!("SELECT {call}"));
-    let plan: serde_json::Value = serde_json::from_str(
-        &db.one(&format!("EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT {call}")),
-    )
-    .unwrap();
-    ["Shared Hit Blocks", "Shared Read Blocks"]
-        .iter()
-        .map(|name| plan[0]["Plan"][name].as_i64().unwrap())
-        .sum()
+    db.buffers(&format!("SELECT {call}"))
 }
 
 const BULK: &str = "INSERT INTO books SELECT id, 'alice' FROM generate_series(10, 50000) id";
@@ -68,13 +61,70 @@ fn tombstones_of_live_keys_are_passed_in_bounded_calls() {
     assert_eq!(alice.sync(&mut db).len(), 49_991);
 }
 
+/// Syncs, and gives the changes and the buffers of the dearest call.
+fn sync_counting(db: &mut Session, device: &mut Device) -> (usize, i64) {
+    let (mut changes, mut most) = (0, 0);
+    for _ in 0..30 {
+        most = most.max(buffers(db, device));
+        changes += device.page(db).len();
+        if !device.has_more {
+            return (changes, most);
+        }
+    }
+    panic!("the device makes no progress");
+}
+
+/// The first device's scans mark the entries as dead, and the index then hides them from a plain scan.
 #[test]
-fn a_poll_moves_past_an_aborted_bulk_write() {
-    let (_cluster, mut db, mut alice) = books("");
-    db.run(&format!("BEGIN; {BULK}; ROLLBACK"));
-    assert_eq!(alice.sync_ops(&mut db), NOTHING);
-    db.run("UPDATE books SET page = 1 WHERE id = 4");
-    assert!(buffers(&mut db, &alice) < 20);
+fn every_device_gets_past_dead_rows_and_tombstones_in_bounded_calls() {
+    for undone in [BULK.to_owned(), format!("{BULK}; DELETE FROM books WHERE id >= 10")] {
+        let (_cluster, mut db, first) = books("");
+        let mut second = Device::new("alice");
+        second.sync(&mut db);
+        db.run(&format!("BEGIN; {undone}; ROLLBACK"));
+        db.run("UPDATE books SET page = 1 WHERE id = 1; DELETE FROM books WHERE id = 2");
+        for mut device in [first, second] {
+            assert_eq!(
+                (device.page(&mut db).len(), device.has_more),
+                (usize::from(undone == BULK), true)
+            );
+            assert!(sync_counting(&mut db, &mut device).1 < 250);
+            device.assert_mirrors(&mut db, "books", ALICES_BOOKS);
+            db.run("UPDATE books SET page = 1 WHERE id = 4");
+            assert!(buffers(&mut db, &device) < 20);
+        }
+    }
+}
+
+#[test]
+fn a_page_that_ends_at_a_dead_entry_loses_no_row_and_shows_no_key() {
+    for key in ["title", "user_id, title", "title, shelf, user_id"] {
+        let (_cluster, mut db) = database(&[
+            &format!("CREATE TABLE books (user_id text, title name, shelf numeric, PRIMARY KEY ({key}))"),
+            "CALL sync_track('books', 'user_id')",
+            "INSERT INTO books SELECT 'alice', 'secret' || n, n % 3 FROM generate_series(1, 25000) n;
+             DELETE FROM books WHERE title !~ '00$'",
+        ]);
+        let mut alice = Device::new("alice");
+        assert!(alice.page(&mut db).len() < 250 && alice.has_more);
+        let cursor = syncfeed_cursor::unwrap(alice.cursor.as_ref().unwrap()).unwrap();
+        assert!(!String::from_utf8_lossy(&cursor).contains("secret"));
+        sync_counting(&mut db, &mut alice);
+        alice.assert_mirrors(&mut db, "books", ALICES_BOOKS);
+    }
+}
+
+#[test]
+fn more_dead_entries_of_one_key_than_a_call_may_pass_stall_no_device() {
+    for key in ["id", "user_id"] {
+        let (_cluster, mut db) = database(&[
+            &format!("CREATE TABLE books (id int, user_id text, PRIMARY KEY ({key}) DEFERRABLE INITIALLY DEFERRED)"),
+            "CALL sync_track('books', 'user_id')",
+            "BEGIN; SAVEPOINT load; INSERT INTO books SELECT 1, 'alice' FROM generate_series(1, 12000);
+             ROLLBACK TO load; INSERT INTO books VALUES (1, 'alice'); COMMIT",
+        ]);
+        assert_eq!(sync_counting(&mut db, &mut Device::new("alice")).0, 2);
+    }
 }
 
 #[test]
