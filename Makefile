@@ -33,8 +33,8 @@ fuzz: ## fuzz the cursor decoder for FUZZ_SECONDS (600)
 bench: ## the benchmark, which also draws docs/benchmark.svg
 	scripts/bench
 
-bench-adoption: ## adopt a live table of 3.8 million rows
-	scripts/bench adoption
+bench-adoption: ## adopt a live table of 3.8 million rows, and give another a parent
+	scripts/bench adoption filling
 
 install: ## install a release build into PG_CONFIG's Postgres
 	scripts/install

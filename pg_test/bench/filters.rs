@@ -8,7 +8,9 @@ const FILTER: &str = r#"{"by_request": {"finished": {"eq": false}}}"#;
 pub fn run(bench: &mut Bench) {
     let user = bench.reader(1);
     for (table, options) in [("by_request", ""), ("by_table", ", filter => 'NOT finished'")] {
-        bench.db.run(&format!("CALL make_books('{table}', 500000, 100); UPDATE {table} SET finished = id / 100 % 2 = 0"));
+        bench.db.run(&format!(
+            "CALL make_books('{table}', 200000, 50); UPDATE {table} SET finished = id / 50 % 2 = 0"
+        ));
         bench.db.run(&format!("CLUSTER {table} USING {table}_pkey; CALL stamp_by_hand('{table}')"));
         bench
             .db
@@ -32,7 +34,7 @@ pub fn run(bench: &mut Bench) {
              ORDER BY synced_at LIMIT 1000) b"
         ));
         let [ours, baseline] =
-            bench.race(20, [&ours, &baseline.with("user", &user).with("since", "epoch")]);
-        bench.target(&format!("1,000-row page, {whose} filter"), &ours, &baseline, 2.0);
+            bench.race(6, [&ours, &baseline.with("user", &user).with("since", "epoch")]);
+        bench.target(&format!("page, {whose} filter"), &ours, &baseline, 2.0);
     }
 }

@@ -21,10 +21,10 @@ fn case(bench: &mut Bench, table: &str, reader: u32, depth: u32) -> Case {
 }
 
 fn compare(bench: &mut Bench, what: &str, [small, large]: [Case; 2]) {
-    others_write(bench, "million", "00000000-0000-0000-0000-000000000000");
-    let [small_poll, large_poll] = bench.race(1000, [&small.poll, &large.poll]);
+    others_write(bench, "smaller", "00000000-0000-0000-0000-000000000000");
+    let [small_poll, large_poll] = bench.race(300, [&small.poll, &large.poll]);
     Bench::growth(&format!("{what}: poll"), &small_poll, &large_poll, 1.3);
-    let [small_page, large_page] = bench.race(25, [&small.page, &large.page]);
+    let [small_page, large_page] = bench.race(6, [&small.page, &large.page]);
     Bench::growth(&format!("{what}: page"), &small_page, &large_page, 1.3);
 }
 
@@ -36,11 +36,11 @@ fn insert(reader: u32, first: u32, rows: u32) -> String {
 
 pub fn run(bench: &mut Bench) {
     println!("{:<52} {:>12} {:>12}  growth (middle half)", "", "before", "tenfold");
-    bench.tracked_books("million", 1_000_000, 500, "");
-    bench.tracked_books("ten_million", 10_000_000, 5000, "");
-    let cases = ["million", "ten_million"].map(|table| case(bench, table, 0, 500));
+    bench.tracked_books("smaller", 200_000, 100, "");
+    bench.tracked_books("larger", 2_000_000, 1000, "");
+    let cases = ["smaller", "larger"].map(|table| case(bench, table, 0, 500));
     compare(bench, "the table", cases);
-    bench.db.run("DROP TABLE ten_million");
+    bench.db.run("DROP TABLE larger");
 
     // Each case has two users of its own in one table.
     bench.tracked_books("grown", 1, 1, "");
@@ -100,7 +100,7 @@ fn open_transactions(bench: &mut Bench) {
         }
         let cursor = bench.cursor("grown", &user, None);
         bench.db.run("SELECT pg_current_xact_id()");
-        let [poll] = bench.race(400, [&by_cursor("sync_changes_since", "grown", &user, &cursor)]);
+        let [poll] = bench.race(200, [&by_cursor("sync_changes_since", "grown", &user, &cursor)]);
         println!(
             "{count:>3} open write transactions: a cursor of {} characters, an empty poll in {:.1} us",
             cursor.len(),

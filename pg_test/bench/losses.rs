@@ -9,7 +9,7 @@ use syncfeed_tests::{Cluster, Session};
 use crate::measure::{Bench, Script};
 
 const WRITERS: u32 = 8;
-const WRITES: u32 = 200_000;
+const WRITES: u32 = 100_000;
 
 /// Polls until the writers are done and nothing is left, and returns how many rows it got. The
 /// query gives ids, and with the last one the position that replaces its `@`.

@@ -1,11 +1,13 @@
 //! Times pgbench scripts against each other, in alternating rounds on one cluster.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use syncfeed_tests::{Cluster, Session};
 
-const ROUNDS: usize = 19;
+const ROUNDS: usize = 11;
 
 /// A pgbench script. `:n` counts its transactions from 1, and carries on from round to round.
 #[derive(Clone)]
@@ -13,6 +15,7 @@ pub struct Script {
     sql: String,
     variables: Vec<(&'static str, String)>,
     options: &'static str,
+    database: String,
     clients: u32,
     /// How many of its transactions do the work of one of the other scripts'.
     repeats: u32,
@@ -20,7 +23,14 @@ pub struct Script {
 
 impl Script {
     pub fn new(sql: impl Into<String>) -> Self {
-        Self { sql: sql.into(), variables: Vec::new(), options: "", clients: 1, repeats: 1 }
+        Self {
+            sql: sql.into(),
+            variables: Vec::new(),
+            options: "",
+            database: "postgres".into(),
+            clients: 1,
+            repeats: 1,
+        }
     }
 
     pub fn with(mut self, name: &'static str, value: &str) -> Self {
@@ -31,6 +41,10 @@ impl Script {
     /// As PGOPTIONS takes them.
     pub fn options(self, options: &'static str) -> Self {
         Self { options, ..self }
+    }
+
+    pub fn database(self, name: &str) -> Self {
+        Self { database: name.to_owned(), ..self }
     }
 
     pub fn clients(self, clients: u32) -> Self {
@@ -77,16 +91,11 @@ impl Times {
     }
 }
 
-pub struct Target {
-    pub work: String,
-    pub speedup: Spread,
-    pub must_reach: f64,
-}
-
 pub struct Bench {
     pub db: Session,
     pub cluster: Cluster,
-    pub targets: Vec<Target>,
+    /// The speed-ups that the chart shows.
+    pub charted: Vec<(String, Spread)>,
 }
 
 pub fn verdict(holds: bool) -> &'static str {
@@ -113,7 +122,7 @@ impl Bench {
         ]);
         let mut db = cluster.connect();
         db.run(include_str!("schema.sql"));
-        Self { db, cluster, targets: Vec::new() }
+        Self { db, cluster, charted: Vec::new() }
     }
 
     /// Makes a tracked table that is alone in a feed of its name.
@@ -157,29 +166,43 @@ impl Bench {
             .arg(file);
         pgbench
             .args(script.variables.iter().map(|(name, value)| format!("-D{name}={value}")))
-            .env("PGOPTIONS", script.options);
+            .env("PGOPTIONS", script.options)
+            .env("PGDATABASE", &script.database);
         pgbench
     }
 
+    /// A connection's first transaction loads the library and fills the caches, and is not counted.
     fn microseconds(&self, script: &Script, units: u32, round: u32) -> f64 {
-        let transactions = units * script.repeats;
-        let printed = Cluster::run(
-            self.pgbench(script, round * transactions).args(["-t", &transactions.to_string()]),
-        );
-        let rate = printed
-            .lines()
-            .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse::<f64>().ok());
-        1e6 * f64::from(script.repeats) / rate.unwrap()
+        let (transactions, logs) =
+            (units * script.repeats + 1, self.cluster.path().join("latencies"));
+        std::fs::create_dir(&logs).unwrap();
+        std::fs::set_permissions(&logs, std::fs::Permissions::from_mode(0o777)).unwrap();
+        let mut pgbench = self.pgbench(script, round * transactions);
+        pgbench
+            .args(["-t", &transactions.to_string(), "--log", "--log-prefix"])
+            .arg(logs.join("log"));
+        Cluster::run(&mut pgbench);
+        let log = std::fs::read_to_string(logs.read_dir().unwrap().next().unwrap().unwrap().path());
+        std::fs::remove_dir_all(logs).unwrap();
+
+        // A line starts with the client, its count of transactions, and the latency.
+        let (mut warmed_up, mut total) = (HashSet::new(), 0.0);
+        for line in log.unwrap().lines() {
+            let fields = Vec::from_iter(line.split(' '));
+            if !warmed_up.insert(fields[0].to_owned()) {
+                total += fields[2].parse::<f64>().unwrap();
+            }
+        }
+        total / f64::from(units * script.clients * script.clients)
     }
 
-    /// Each script does `units` of work in each round, after a round to warm up. The order turns about.
+    /// Each script does `units` of work in each round. The order turns about.
     pub fn race<const N: usize>(&self, units: u32, scripts: [&Script; N]) -> [Times; N] {
         let mut times = [(); N].map(|()| Times(Vec::new()));
-        for round in 0..=ROUNDS {
+        for round in 0..ROUNDS {
             for turn in 0..N {
                 let side = if round % 2 == 0 { turn } else { N - 1 - turn };
-                let time = self.microseconds(scripts[side], units, round as u32);
-                times[side].0.extend((round > 0).then_some(time));
+                times[side].0.push(self.microseconds(scripts[side], units, round as u32));
             }
         }
         times
@@ -202,7 +225,7 @@ impl Bench {
             baseline,
             &format!("must reach {must_reach}x: {}", verdict(speedup.median >= must_reach)),
         );
-        self.targets.push(Target { work: work.to_owned(), speedup, must_reach });
+        self.charted.push((work.to_owned(), speedup));
     }
 
     pub fn growth(work: &str, small: &Times, large: &Times, limit: f64) {

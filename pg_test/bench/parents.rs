@@ -28,7 +28,6 @@ pub fn run(bench: &mut Bench) {
     bench.tracked_books("cards", CARDS, 1000, "");
     inserts(bench);
     moves(bench);
-    fill(bench);
 }
 
 fn inserts(bench: &mut Bench) {
@@ -50,7 +49,7 @@ fn inserts(bench: &mut Bench) {
     }
     let one = "(SELECT 1000000 + :n::bigint) AS ids (id)";
     let many = "generate_series(2000000 + :n::bigint * 1000, 2000999 + :n::bigint * 1000) id";
-    for (work, units, ids) in [("insert", 1600, one), ("bulk insert", 8, many)] {
+    for (work, units, ids) in [("insert", 300, one), ("bulk insert", 2, many)] {
         let card = format!("1 + id * 7919 % {CARDS}");
         let child = |table| {
             Script::new(format!("INSERT INTO {table} (id, card_id) SELECT id, {card} FROM {ids}"))
@@ -124,7 +123,9 @@ fn migrate<const N: usize>(
     seconds
 }
 
-fn fill(bench: &mut Bench) {
+pub fn fill(bench: &mut Bench) {
+    bench.db.run("DROP TABLE IF EXISTS cards CASCADE");
+    bench.tracked_books("cards", CARDS, 1000, "");
     let ours = |bench: &mut Bench| migrate(bench, "-c lock_timeout=250", [&track("tasks", LINKED)]);
     let by_hand = |bench: &mut Bench| {
         let steps = ["ALTER TABLE tasks ADD user_id uuid", BY_HAND, &track("tasks", "'user_id'")];

@@ -25,7 +25,7 @@ const BATCHES: &str = "
     CREATE TABLE batches AS SELECT size, alters, edition, (
         SELECT json_agg(json_build_object('table', table_name, 'op', op, 'key', key, 'data', data::jsonb || few || rest))::text
         FROM sync_changes_since(reader(0), NULL, size + 1, feed => 'pushed') WHERE op = 'upsert') AS changes
-    FROM unnest('{1,1000,10000}'::int[]) size, unnest('{few,all}'::text[]) alters, generate_series(1, 2) edition,
+    FROM unnest('{1,1000,5000}'::int[]) size, unnest('{few,all}'::text[]) alters, generate_series(1, 2) edition,
          jsonb_build_object('page', edition, 'finished', edition = 1, 'synced_at', now() + edition * interval '1 s') AS few,
          LATERAL (SELECT coalesce((
              SELECT jsonb_build_object('title', title || edition, 'author', author || edition, 'format', format || edition,
@@ -80,10 +80,10 @@ pub fn run(bench: &mut Bench) {
     let (plain, baseline) = (|size| pushing(&user, size, "few", ARRAY), upserts(bench, &user));
 
     let [few, all, baseline] =
-        bench.race(6, [&plain(1000), &pushing(&user, 1000, "all", ARRAY), &baseline]);
+        bench.race(1, [&plain(1000), &pushing(&user, 1000, "all", ARRAY), &baseline]);
     bench.target("push of 1,000 changes, against 1,000 upserts", &few, &baseline, 3.0);
     Bench::report("  altering nine columns, and not three", &all, &baseline, "");
-    for (size, units, limit) in [(1, 2000, 1.25), (1000, 10, 1.02)] {
+    for (size, units, limit) in [(1, 300, 1.25), (1000, 2, 1.02)] {
         let end = format!(r#", "device": "{size}", "sequence": "#);
         let numbered = pushing(&user, size, "few", (OBJECT.0, &end, ":n || '}'"));
         let [plain, numbered] =
@@ -96,10 +96,10 @@ pub fn run(bench: &mut Bench) {
         );
     }
     let [atomic, other] = bench
-        .race(10, [OBJECT, NOT_ATOMIC].map(|form| pushing(&user, 1000, "few", form)).each_ref());
+        .race(2, [OBJECT, NOT_ATOMIC].map(|form| pushing(&user, 1000, "few", form)).each_ref());
     Bench::growth("push of 1000, and one that is not atomic", &atomic, &other, 1.05);
-    let [small, large] = bench.race(2, [&plain(1000).repeats(10), &plain(10_000)]);
-    Bench::growth("10 pushes of 1,000, and one of 10,000", &small, &large, 1.3);
+    let [small, large] = bench.race(1, [&plain(1000).repeats(5), &plain(5000)]);
+    Bench::growth("5 pushes of 1,000, and one of 5,000", &small, &large, 1.3);
     large_pushes(bench, &user);
 }
 

@@ -7,9 +7,12 @@ use crate::measure::{Bench, Script, mebibytes, verdict};
 
 pub const COLUMNS: &str = "id, user_id, title, author, format, cover_url, page, pages, finished, created_at, updated_at, synced_at";
 
-fn by_timestamp(table: &str) -> String {
+fn by_timestamp(bench: &mut Bench, table: &str) -> String {
+    let columns = bench.db.one(&format!(
+        "SELECT string_agg(attname, ', ' ORDER BY attnum) FROM pg_attribute WHERE attrelid = '{table}'::regclass AND attnum > 0 AND attname <> 'sync_version'"
+    ));
     format!(
-        "SELECT row_to_json(b) FROM (SELECT {COLUMNS} FROM {table} WHERE user_id = :user AND synced_at > :since ORDER BY synced_at LIMIT 1000) b"
+        "SELECT row_to_json(b) FROM (SELECT {columns} FROM {table} WHERE user_id = :user AND synced_at > :since ORDER BY synced_at LIMIT 1000) b"
     )
 }
 
@@ -32,47 +35,67 @@ pub fn others_write(bench: &mut Bench, table: &str, user: &str) {
     ));
 }
 
+const FUNCTIONS: [&str; 2] = ["sync_changes_since", "sync_pull"];
+const AS_APP: &str = "-c role=app";
+
+/// The tables of shapes.sql.
+const SHAPES: [(&str, &str); 5] = [
+    ("clustered", "rows stored together"),
+    ("narrow", "4 narrow columns"),
+    ("wide", "40 columns"),
+    ("structured", "jsonb, arrays and so on"),
+    ("long_texts", "2 kB texts"),
+];
+
 pub fn run(bench: &mut Bench) {
     println!("{:<52} {:>12} {:>12}  speed-up (middle half)", "", "ours", "baseline");
     let user = bench.reader(1);
-    bench.tracked_books("books", 1_000_000, 400, "");
-    bench.db.run("CALL stamp_by_hand('books')");
+    bench.tracked_books("books", 500_000, 200, "");
+    bench.db.run(&format!(
+        "CALL stamp_by_hand('books');
+         CREATE ROLE app; GRANT SELECT ON books TO app; ALTER TABLE books ENABLE ROW LEVEL SECURITY;
+         CREATE FUNCTION me() RETURNS uuid LANGUAGE sql STABLE RETURN current_setting('app.id')::uuid;
+         CREATE POLICY own ON books USING (user_id = (SELECT me())); CALL sync_set_identity('me');
+         ALTER DATABASE postgres SET app.id = '{user}'"
+    ));
+    bench.db.run(include_str!("shapes.sql"));
+    for table in SHAPES.map(|(table, _)| table).into_iter().chain(["parted"]) {
+        bench.db.run(&format!("CALL stamp_by_hand('{table}'); CALL sync_track('{table}', 'user_id', feed => '{table}')"));
+        bench.db.run(&format!("VACUUM ANALYZE {table}"));
+    }
     pages(bench, &user);
     polls(bench, &user);
     page_memory(bench);
 }
 
-fn pages(bench: &mut Bench, user: &str) {
-    bench.db.run(
-        "CREATE TABLE parted (LIKE book INCLUDING DEFAULTS, PRIMARY KEY (id)) PARTITION BY HASH (id);
-         DO $$ BEGIN FOR n IN 0..7 LOOP EXECUTE format('CREATE TABLE parted_%s PARTITION OF parted FOR VALUES WITH (MODULUS 8, REMAINDER %1$s)', n); END LOOP; END $$;
-         INSERT INTO parted (id, user_id) SELECT id, reader(id % 81) FROM generate_series(1, 200000) id;
-         CALL stamp_by_hand('parted'); CALL sync_track('parted', 'user_id', feed => 'parted'); ANALYZE parted;
-         CREATE ROLE app; GRANT SELECT ON books TO app; ALTER TABLE books ENABLE ROW LEVEL SECURITY;
-         CREATE FUNCTION me() RETURNS uuid LANGUAGE sql STABLE RETURN current_setting('app.id')::uuid;
-         CREATE POLICY own ON books USING (user_id = (SELECT me())); CALL sync_set_identity('me')",
-    );
-    bench.db.run(&format!("ALTER DATABASE postgres SET app.id = '{user}'"));
-    let cursor = bench.cursor("books", user, Some(500));
-    let baseline = Script::new(by_timestamp("books")).with("user", user).with("since", "epoch");
-    let [rows, document] = ["sync_changes_since", "sync_pull"]
-        .map(|function| by_cursor(function, "books", user, &cursor));
-    let bare = Script::new("SELECT count(title) FROM (SELECT title FROM books WHERE user_id = :user ORDER BY sync_version, id LIMIT 1000) b").with("user", user);
-    let guarded = [&rows, &baseline].map(|script| script.clone().options("-c role=app"));
+/// Races both functions against a baseline. The target is for the first, which is the slower.
+fn compare(bench: &mut Bench, work: &str, units: u32, scripts: [Script; 3], must_reach: f64) {
+    let [rows, document, baseline] = bench.race(units, scripts.each_ref());
+    bench.target(work, &rows, &baseline, must_reach);
+    Bench::report("  sync_pull", &document, &baseline, "");
+}
 
-    let [rows, document, baseline, bare] = bench.race(50, [&rows, &document, &baseline, &bare]);
-    bench.target("1,000-row page, sync_changes_since", &rows, &baseline, 2.0);
-    bench.target("1,000-row page, sync_pull", &document, &baseline, 2.0);
-    Bench::report("  the bare index scan", &bare, &baseline, "the limit for a page");
-    let [ours, baseline] = bench.race(25, [&guarded[0], &guarded[1]]);
-    Bench::report("  under row-level security", &ours, &baseline, "");
-    let ours =
-        by_cursor("sync_changes_since", "parted", user, &bench.cursor("parted", user, Some(500)));
-    let [ours, baseline] = bench.race(
-        25,
-        [&ours, &Script::new(by_timestamp("parted")).with("user", user).with("since", "epoch")],
-    );
-    Bench::report("  over 8 partitions", &ours, &baseline, "");
+fn scripts(feed: &str, user: &str, cursor: &str, baseline: String, since: &str) -> [Script; 3] {
+    let [rows, document] = FUNCTIONS.map(|function| by_cursor(function, feed, user, cursor));
+    [rows, document, Script::new(baseline).with("user", user).with("since", since)]
+}
+
+fn pages(bench: &mut Bench, user: &str) {
+    let mut page = |table, shape, options, must_reach| {
+        let cursor = bench.cursor(table, user, Some(500));
+        let all = scripts(table, user, &cursor, by_timestamp(bench, table), "epoch");
+        compare(bench, &format!("page, {shape}"), 6, all.map(|it| it.options(options)), must_reach);
+    };
+    page("books", "12 columns", "", 4.0);
+    SHAPES.into_iter().for_each(|(table, shape)| page(table, shape, "", 2.5));
+    page("books", "row-level security", AS_APP, 2.5);
+    page("parted", "8 partitions", "", 2.5);
+
+    let bare = "SELECT count(title) FROM (SELECT title FROM books WHERE user_id = :user ORDER BY sync_version, id LIMIT 1000) b";
+    let both = [bare.to_owned(), by_timestamp(bench, "books")]
+        .map(|sql| Script::new(sql).with("user", user).with("since", "epoch"));
+    let [bare, baseline] = bench.race(6, both.each_ref());
+    Bench::report("the bare index scan", &bare, &baseline, "the limit for a page");
 }
 
 fn polls(bench: &mut Bench, user: &str) {
@@ -80,37 +103,25 @@ fn polls(bench: &mut Bench, user: &str) {
     for table in &ten {
         bench.db.run(&format!("CALL make_books('{table}', 30000, 100); CALL stamp_by_hand('{table}'); CALL sync_track('{table}', 'user_id', feed => 'ten'); ANALYZE {table}"));
     }
-    let [of_one, of_ten, of_parts] =
-        ["books", "ten", "parted"].map(|feed| bench.cursor(feed, user, None));
+    let union = Vec::from_iter(ten.iter().map(|table| format!("({})", by_timestamp(bench, table))));
     let since = bench.db.one("SELECT now()");
-    ten.iter()
-        .map(String::as_str)
-        .chain(["books", "parted"])
-        .for_each(|table| others_write(bench, table, user));
-    let baseline = |sql: String| Script::new(sql).with("user", user).with("since", &since);
-    let ours = |feed, cursor| by_cursor("sync_changes_since", feed, user, cursor);
+    let [of_one, of_ten, of_parts] = [
+        ("books", by_timestamp(bench, "books")),
+        ("ten", union.join(" UNION ALL ")),
+        ("parted", by_timestamp(bench, "parted")),
+    ]
+    .map(|(feed, baseline)| scripts(feed, user, &bench.cursor(feed, user, None), baseline, &since));
+    for table in ten.iter().map(String::as_str).chain(["books", "parted"]) {
+        others_write(bench, table, user);
+    }
 
-    let union = ten
-        .iter()
-        .map(|table| format!("({})", by_timestamp(table)))
-        .collect::<Vec<_>>()
-        .join(" UNION ALL ");
-    let [feed, query] = bench.race(1600, [&ours("ten", &of_ten), &baseline(union)]);
-    bench.target("empty poll, 10 tables", &feed, &query, 1.0);
-    let one = [ours("books", &of_one), baseline(by_timestamp("books"))];
-    let [feed, query] = bench.race(3500, [&one[0], &one[1]]);
-    bench.target("empty poll, 1 table", &feed, &query, 0.8);
-    let [feed, query] = bench.race(
-        1000,
-        [&one[0].clone().options("-c role=app"), &one[1].clone().options("-c role=app")],
-    );
-    Bench::report("  under row-level security", &feed, &query, "");
-    let [feed, query] =
-        bench.race(1000, [&ours("parted", &of_parts), &baseline(by_timestamp("parted"))]);
-    Bench::report("  over 8 partitions", &feed, &query, "");
+    compare(bench, "empty poll, 1 table", 500, of_one.clone(), 1.0);
+    let guarded = of_one.clone().map(|script| script.options(AS_APP));
+    compare(bench, "empty poll, row-level security", 500, guarded, 1.0);
+    compare(bench, "empty poll, 10 tables", 250, of_ten, 2.0);
+    compare(bench, "empty poll, 8 partitions", 250, of_parts, 1.0);
     bench.db.run("UPDATE books SET page = 2 WHERE id = 1");
-    let [feed, query] = bench.race(3500, [&one[0], &one[1]]);
-    bench.target("one-row poll, 1 table", &feed, &query, 0.8);
+    compare(bench, "one-row poll, 1 table", 500, of_one, 1.0);
 }
 
 fn page_memory(bench: &mut Bench) {

@@ -44,10 +44,14 @@ pub fn run(bench: &mut Bench) {
 fn pages(bench: &mut Bench) {
     for groups in USERS {
         let user = bench.reader(groups);
-        let ours =
-            by_cursor("sync_pull", "shared", &user, &bench.cursor("shared", &user, Some(500)));
-        let [ours, baseline] = bench.race(10, [&ours, &by_timestamp(&user, "epoch")]);
-        bench.target(&format!("1,000-row page, {groups} groups"), &ours, &baseline, 2.0);
+        let ours = by_cursor(
+            "sync_changes_since",
+            "shared",
+            &user,
+            &bench.cursor("shared", &user, Some(500)),
+        );
+        let [ours, baseline] = bench.race(1 + 50 / groups, [&ours, &by_timestamp(&user, "epoch")]);
+        bench.target(&format!("page, {groups} groups"), &ours, &baseline, 2.5);
     }
 }
 
@@ -63,22 +67,22 @@ fn polls(bench: &mut Bench, work: &str) {
     for ((groups, user), cursor) in USERS.into_iter().zip(&users).zip(&cursors) {
         let ours = by_cursor("sync_changes_since", "shared", user, cursor);
         let [ours, baseline] =
-            bench.race(60_000 / (groups + 30), [&ours, &by_timestamp(user, &since)]);
-        bench.target(&format!("{work}, {groups} groups"), &ours, &baseline, 1.0);
+            bench.race(12_000 / (groups + 30), [&ours, &by_timestamp(user, &since)]);
+        bench.target(&format!("{work}, {groups} groups"), &ours, &baseline, 1.5);
     }
 }
 
 fn writes(bench: &mut Bench) {
-    bench.tracked_books("of_groups", 200_000, 200, GROUPS);
-    bench.tracked_books("of_users", 200_000, 200, "");
+    bench.tracked_books("of_groups", 100_000, 200, GROUPS);
+    bench.tracked_books("of_users", 100_000, 200, "");
     bench.db.run("INSERT INTO members SELECT reader(200000 + n), reader(0) FROM generate_series(1, 200000) n");
     for (work, units, sql) in [
-        ("insert", 1600, "INSERT INTO @ (id, user_id) VALUES (1000000 + :n::bigint, reader(0))"),
-        ("update", 1600, "UPDATE @ SET page = page + 1 WHERE id = 1000000 + :n::bigint"),
-        ("delete", 1600, "DELETE FROM @ WHERE id = 1000000 + :n::bigint"),
+        ("insert", 400, "INSERT INTO @ (id, user_id) VALUES (1000000 + :n::bigint, reader(0))"),
+        ("update", 400, "UPDATE @ SET page = page + 1 WHERE id = 1000000 + :n::bigint"),
+        ("delete", 400, "DELETE FROM @ WHERE id = 1000000 + :n::bigint"),
         (
             "bulk delete",
-            8,
+            3,
             "\\set high :n * 1000\n\\set low :high - 999\nDELETE FROM @ WHERE id BETWEEN :low AND :high",
         ),
     ] {
