@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use pg::{Column, Kind, Scratch, Snapshot, Value, Watch, catalog, heap, literal, names};
+use pg::{Column, Kind, Oid, Scratch, Snapshot, Value, Watch, catalog, heap, literal, names};
 use rustc_hash::FxHashSet;
 use siphasher::sip::SipHasher13;
 use syncfeed_cursor::{GroupId, Present};
@@ -47,18 +47,15 @@ impl Moment {
         Snapshot::is_fixed() || Watch::invalidations() != self.invalidations
     }
 
-    /// Whether the snapshot sees the rows of every locked table. Raises if not, and a new one cannot help.
-    fn sees_locked_tables(&self) -> bool {
-        if !self.may_be_outdated() {
-            return true;
+    /// A locked table whose rows the snapshot may not see. Raises if a new snapshot cannot help.
+    pub fn rewritten_table(&self) -> Option<Oid> {
+        let locked = self.may_be_outdated().then(pg::locked_relations)?;
+        let table =
+            locked.into_iter().find(|&it| catalog::has_new_file_since(it, &self.snapshot))?;
+        if Snapshot::is_fixed() {
+            error::rewritten_since_snapshot(&names::of_relation(table));
         }
-        let mut locked = pg::locked_relations().into_iter();
-        match locked.find(|&table| catalog::has_new_file_since(table, &self.snapshot)) {
-            Some(table) if Snapshot::is_fixed() => {
-                error::rewritten_since_snapshot(&names::of_relation(table))
-            }
-            rewritten => rewritten.is_none(),
-        }
+        Some(table)
     }
 }
 
@@ -86,7 +83,7 @@ impl<'a> UserGroups<'a> {
                 all.as_returned.push(Rc::new(groups));
             }
         }
-        (all.as_returned.is_empty() || moment.sees_locked_tables()).then_some(all)
+        (all.as_returned.is_empty() || moment.rewritten_table().is_none()).then_some(all)
     }
 
     pub fn all(&self) -> &[Rc<Groups<'a>>] {

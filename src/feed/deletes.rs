@@ -96,10 +96,10 @@ impl Deletes<'_, '_> {
         let Part { view, source, .. } = self.part;
         // Only with several owners can a row have moved, and need the policies' verdict.
         if self.roster.all().len() > 1 {
-            source.policies.prepare(&view.snapshot);
+            source.policies.prepare(view.snapshot());
         }
         for leaf in source.leaves_with(key) {
-            let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, &view.snapshot, key));
+            let (layout, mut scan) = (&leaf.layout, leaf.by_key.scan(memory, view.snapshot(), key));
             while let Some(row) = scan.next_row() {
                 if layout.is_deleted(&row) || *layout.key_json(&layout.key_of(&row)) != *json {
                     continue;

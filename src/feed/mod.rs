@@ -22,7 +22,7 @@ mod upserts;
 mod view;
 mod window;
 
-use pg::{Call, Reply, Value, literal, session};
+use pg::{Call, Reply, Value, literal, names, session};
 
 pub use self::describe::describe_cursor;
 use self::output::{Document, Rows};
@@ -31,6 +31,10 @@ use self::request::Request;
 pub use self::since::cursor_from_time;
 use self::view::View;
 use crate::caller::User;
+use crate::error;
+
+/// A policy could itself rewrite a table each time.
+const MOST_ATTEMPTS: u32 = 5;
 
 fn read_page<'a>(
     user: &'a User<'a>,
@@ -38,9 +42,19 @@ fn read_page<'a>(
     request: &'a Request,
     sink: &mut dyn Sink,
 ) -> Ending {
-    let cursor = Some(request.cursor()).filter(|text| !text.is_empty()).map(origin::decode);
-    let view = View::open(user, feed, request);
-    rounds::fill(&view, cursor, &mut Page::new(user.memory, sink, request.page_size))
+    let mut attempts = 0;
+    loop {
+        let cursor = Some(request.cursor()).filter(|text| !text.is_empty()).map(origin::decode);
+        let view = View::open(user, feed, request);
+        let ending =
+            rounds::fill(&view, cursor, &mut Page::new(user.memory, sink, request.page_size));
+        let Some(table) = view.table_that_misled_policies() else { return ending };
+        attempts += 1;
+        if attempts == MOST_ATTEMPTS {
+            error::rewritten_since_snapshot(&names::of_relation(table));
+        }
+        sink.clear();
+    }
 }
 
 fn read_document<'c>(call: &'c Call, feed: &str, request: &Request) -> Reply<'c> {

@@ -48,6 +48,13 @@ impl Sink for Rows<'_> {
         self.op.set(op.name());
         std::mem::swap(&mut self.held, json);
     }
+
+    fn clear(&mut self) {
+        self.result.clear();
+        self.op.clear();
+        self.table.clear();
+        self.held = Json::default();
+    }
 }
 
 pub struct Document(Buffer);
@@ -90,5 +97,9 @@ impl Sink for Document {
             out.extend(if value.is_empty() { b"null" } else { value });
         }
         out.push(b'}');
+    }
+
+    fn clear(&mut self) {
+        *self = Self::new();
     }
 }

@@ -49,6 +49,9 @@ pub trait Sink {
 
     /// It may swap `json` for another.
     fn accept(&mut self, table: &Table, op: Op, json: &mut Json);
+
+    /// Forgets all that it has accepted.
+    fn clear(&mut self);
 }
 
 pub struct Page<'s> {

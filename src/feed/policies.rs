@@ -22,9 +22,13 @@ impl<'a> Policies<'a> {
         self.table.is_some()
     }
 
+    pub fn have_started(&self) -> bool {
+        self.judge.has_started()
+    }
+
     /// Whether `prepare` has work to do. A poll that finds no row can spare it that.
     pub fn are_unprepared(&self) -> bool {
-        self.apply() && !self.judge.has_started()
+        self.apply() && !self.have_started()
     }
 
     /// The planner locks every index, and must not wait for one while a scan of ours holds another. So

@@ -101,11 +101,11 @@ impl<'r> Rows<'r, '_> {
     ) -> Option<Place> {
         let Part { view, source, .. } = self.part;
         let index = &leaf.by_version[owners.first()?.column].index;
-        let open = || Scan::open(view.user.memory, index, &view.snapshot).showing_dead();
+        let open = || Scan::open(view.user.memory, index, view.snapshot()).showing_dead();
         let mut owners = owners;
         if source.policies.are_unprepared() {
             owners = &owners[self.first_with_entries(open(), owners)?..];
-            source.policies.prepare(&view.snapshot);
+            source.policies.prepare(view.snapshot());
         }
         let mut scan = open();
         owners.iter().find_map(|&owner| {
@@ -150,9 +150,14 @@ impl<'r> Rows<'r, '_> {
                     let key = layout.key_of(&scan.row());
                     break (version, place::key_of(view, key, source.policies.apply()));
                 }
-                Step::Dead(version) if !page.may_skip() => {
-                    let key =
-                        by_version.key_at(scan, layout.key.len(), self.roster.value_of(owner));
+                Step::Dead(version)
+                    if !page.may_skip()
+                        && let Some(key) = by_version.key_at(
+                            scan,
+                            layout.key.len(),
+                            self.roster.value_of(owner),
+                        ) =>
+                {
                     break (version, place::key_of(view, key, true));
                 }
                 _ => {}

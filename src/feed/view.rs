@@ -28,7 +28,7 @@ pub struct View<'a> {
     /// Referenced tables first.
     pub sources: Vec<Source<'a>>,
     history: Rc<Index>,
-    pub snapshot: Snapshot,
+    moment: Moment,
     pub frontier: Frontier,
     pub seen: Seen,
     pub wal: WalPosition,
@@ -56,7 +56,8 @@ fn readable_tables(registry: &Registry, feed: &str, named: Option<&[Oid]>) -> Ve
 }
 
 impl<'a> View<'a> {
-    /// A rewritten table looks empty to an older snapshot, so the locks come first.
+    /// A rewritten table looks empty to an older snapshot, so the tables' locks come first. What can only be
+    /// locked later is compared with the snapshot.
     pub fn open(user: &'a User<'a>, feed: &'a str, request: &'a Request) -> Self {
         loop {
             session::check_interrupts();
@@ -98,7 +99,7 @@ impl<'a> View<'a> {
                 wal: wal::position(),
                 runs: recorded.unwrap_or_else(|| Runs::current(&registry)),
                 seen: frontier.seen_by(frontier.own()),
-                snapshot: moment.snapshot,
+                moment,
                 user,
                 feed,
                 request,
@@ -110,8 +111,18 @@ impl<'a> View<'a> {
         }
     }
 
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.moment.snapshot
+    }
+
+    /// Policies lock what they read only as they run, and a table that was rewritten by then looks empty.
+    pub fn table_that_misled_policies(&self) -> Option<Oid> {
+        let have_run = self.sources.iter().any(|source| source.policies.have_started());
+        have_run.then(|| self.moment.rewritten_table())?
+    }
+
     pub fn history(&self) -> Reader<'_> {
-        Reader::open(self.user.memory, &self.history, &self.snapshot)
+        Reader::open(self.user.memory, &self.history, self.snapshot())
     }
 
     /// A round that ends at the call's snapshot.

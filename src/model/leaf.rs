@@ -24,18 +24,19 @@ impl KeyedIndex {
     }
 
     /// The key of the entry that a scan of it is on. `owner` is for a part that it does not repeat.
+    /// `None` for a dead entry from before the key was NOT NULL.
     pub fn key_at<'a>(
         &self,
         scan: &Scan<'a>,
         parts: usize,
         owner: Option<Value<'a>>,
-    ) -> Vec<Value<'a>> {
+    ) -> Option<Vec<Value<'a>>> {
         let after_version = usize::from(owner.is_some()) + 1;
         let part = |place| match self.key_order.iter().position(|&indexed| indexed == place) {
             Some(position) => scan.entry_value(after_version + position),
             None => owner,
         };
-        (0..parts).filter_map(part).collect()
+        (0..parts).map(part).collect()
     }
 
     /// A scan of the rows with this key, for an index that starts with it.

@@ -3,6 +3,7 @@
 //! A call must not pay for partitions that it has no use for. So one is locked, and described, only once
 //! some values have led to it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -50,6 +51,13 @@ pub struct Sought<'s, 'v> {
 /// The places of some sought rows, ascending. `None` for all of them.
 type Places = Option<Rc<Vec<usize>>>;
 
+/// How some sought rows fall among the partitions of one branch.
+struct Division {
+    shares: Vec<(Oid, Places)>,
+    /// Whether each row has exactly one.
+    is_exact: bool,
+}
+
 impl<'s, 'v> Sought<'s, 'v> {
     pub const ANY_ROW: Self = Self { columns: &[], values: &[] };
 
@@ -62,19 +70,11 @@ impl<'s, 'v> Sought<'s, 'v> {
         self.values.len().checked_div(self.columns.len()).unwrap_or(1)
     }
 
-    /// The partitions that some of these rows can be in, and whether each row has exactly one.
-    fn divide(
-        self,
-        among: &Places,
-        branch: &Branch,
-        scratch: &mut Scratch,
-    ) -> (Vec<(Oid, Places)>, bool) {
+    fn divide(self, among: &Places, branch: &Branch, scratch: &mut Scratch) -> Division {
         let deciding = branch.bounds.deciding_places(self.columns);
         if deciding.is_empty() {
-            return (
-                heap::collect(branch.bounds.partitions().iter().map(|&it| (it, among.clone()))),
-                false,
-            );
+            let shares = branch.bounds.partitions().iter().map(|&it| (it, among.clone()));
+            return Division { shares: heap::collect(shares), is_exact: false };
         }
         let mut by_partition = BTreeMap::<u32, Vec<usize>>::new();
         let mut is_exact = deciding.len() == branch.bounds.width();
@@ -92,7 +92,7 @@ impl<'s, 'v> Sought<'s, 'v> {
             None => (0..self.count()).for_each(&mut place_row),
         }
         let shares = by_partition.into_iter().map(|(oid, rows)| (oid.into(), Some(Rc::new(rows))));
-        (heap::collect(shares), is_exact)
+        Division { shares: heap::collect(shares), is_exact }
     }
 }
 
@@ -176,7 +176,7 @@ impl<L> Selection<L> {
         Self { table, branches: Vec::new(), leaves: Vec::new(), faults: Vec::new() }
     }
 
-    /// Returns the partitions that are to follow.
+    /// Returns the partitions that are to follow, last first. DDL locks them by oid, and so must we.
     fn add(
         &mut self,
         oid: Oid,
@@ -193,10 +193,11 @@ impl<L> Selection<L> {
             }
             Member::Branch(_) if sought.count() == 0 => Vec::new(),
             Member::Branch(branch) => {
-                let (mut partitions, is_exact) = sought.divide(&rows, branch, scratch);
-                partitions.retain(|(oid, _)| !branch.detaching.contains(oid));
+                let Division { mut shares, is_exact } = sought.divide(&rows, branch, scratch);
                 self.branches.push(SelectedBranch { branch: Rc::clone(branch), is_exact });
-                partitions
+                shares.retain(|(oid, _)| !branch.detaching.contains(oid));
+                shares.sort_unstable_by_key(|(oid, _)| Reverse(oid.to_u32()));
+                shares
             }
         }
     }
@@ -249,7 +250,7 @@ impl<L> Selection<L> {
             while let Some((oid, rows)) = pending.pop() {
                 found.extend(self.leaf(oid));
                 if let Some(branch) = self.branch(oid) {
-                    pending.extend(sought.divide(&rows, branch, scratch).0);
+                    pending.extend(sought.divide(&rows, branch, scratch).shares);
                 }
             }
         });

@@ -153,6 +153,11 @@ pub struct ResultSet<'call> {
 }
 
 impl ResultSet<'_> {
+    pub fn clear(&mut self) {
+        // SAFETY: nothing reads the store before the call returns.
+        unsafe { pg_sys::tuplestore_clear(self.store) }
+    }
+
     pub fn push<const N: usize>(&mut self, values: [Option<Value>; N]) {
         let Self { store, row_type, .. } = *self;
         // SAFETY: `unzip` checks the values against the row type, and the store copies them.

@@ -1,15 +1,12 @@
 //! Calling a user's function, and evaluating an expression.
 
-use std::cell::RefCell;
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{
-    self, CachedExpression, CoercionForm, Datum, Expr, Oid, TupleTableSlot as Slot,
-};
+use pgrx::pg_sys::{self, CoercionForm, Datum, Expr, Oid, TupleTableSlot as Slot};
 
 use crate::raw::{c_string, owned};
 use crate::{Memory, Type, Value};
-use crate::{access, error};
+use crate::{access, error, inlining};
 
 /// The expression that calls a function, in the current memory context.
 pub fn call_expression(function: Oid, result: Oid, argument: Option<Value>) -> *mut Expr {
@@ -73,40 +70,8 @@ impl Function {
             }
             let ty = Type::of(pg_sys::get_func_rettype(self.oid));
             let call = call_expression(self.oid, ty.oid, argument);
-            let call = if self.takes_text { call } else { planned(self.oid, call) };
+            let call = if self.takes_text { call } else { inlining::inlined(self.oid, call) };
             evaluate(memory, call, ty, null_mut())
-        }
-    }
-}
-
-/// A function, a role and a search path: all that decides a plan, beside the catalogs.
-type PlanKey = (Oid, Oid, String);
-
-thread_local! {
-    static PLANNED: RefCell<Option<(PlanKey, *mut CachedExpression)>> = const { RefCell::new(None) };
-}
-
-/// A call with no argument, with the body of a simple SQL function in its place. Postgres would parse and
-/// plan that body each time.
-///
-/// # Safety
-/// `call` is that of this function.
-unsafe fn planned(function: Oid, call: *mut Expr) -> *mut Expr {
-    // SAFETY: a kept expression lasts until it is freed here, which is why callers get a copy.
-    unsafe {
-        let key = (function, pg_sys::GetUserId(), owned(pg_sys::namespace_search_path));
-        let kept = match PLANNED.take() {
-            Some((kept_for, kept)) if kept_for == key && (*kept).is_valid => kept,
-            outdated => {
-                outdated.inspect(|&(_, kept)| pg_sys::FreeCachedExpression(kept));
-                pg_sys::GetCachedExpression(call.cast())
-            }
-        };
-        PLANNED.set(Some((key, kept)));
-        // A function that is wrongly marked IMMUTABLE would give its first answer for ever.
-        match pg_sys::contain_mutable_functions((*kept).expr) {
-            true => pg_sys::copyObjectImpl((*kept).expr.cast()).cast(),
-            false => call,
         }
     }
 }

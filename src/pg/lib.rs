@@ -25,6 +25,7 @@ mod frozen;
 mod function;
 pub mod heap;
 mod index;
+mod inlining;
 pub mod json;
 pub mod literal;
 mod memory;

@@ -120,17 +120,19 @@ impl Query {
 
     fn passes(&self, scan: &Scan) -> bool {
         let slot = scan.filled_slot();
-        // SAFETY: the parameters are a tid and an oid, which are read only below. A filter expects a slot of
-        // its table, which this one is.
+        // SAFETY: the parameters are a tid and an oid, and the first is NULL again before its slot can go.
+        // A filter expects a slot of its table, which this one is.
         unsafe {
             let (address, table) = (&raw mut (*slot).tts_tid, (*slot).tts_tableOid);
             let parameters = (*(*self.executor).params).params.as_mut_slice(PARAMETERS.len());
             (parameters[0].value, parameters[0].isnull) = (address.into(), false);
             (parameters[1].value, parameters[1].isnull) = (table.into(), false);
-            match self.filters.get(&table) {
+            let passes = match self.filters.get(&table) {
                 Some(&step) => passes_filter(step, slot),
                 None => self.finds(Value::new(address.into(), Type::of(pg_sys::TIDOID))),
-            }
+            };
+            (*(*self.executor).params).params.as_mut_slice(1)[0].isnull = true;
+            passes
         }
     }
 

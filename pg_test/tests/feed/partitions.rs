@@ -199,6 +199,19 @@ fn a_pull_that_waits_for_a_partition_starts_over_if_its_rows_have_moved() {
 }
 
 #[test]
+fn a_pull_locks_partitions_in_the_order_that_a_migration_does() {
+    let (cluster, mut db) = database(&[&format!(
+        "CREATE TABLE books ({COLUMNS}) PARTITION BY RANGE (id); {} CALL sync_track('books', 'user_id')",
+        by_id("books", 2)
+    )]);
+    db.run("BEGIN; TRUNCATE books_0");
+    let pull = Background::start(&cluster, "SELECT sync_pull('alice')");
+    cluster.connect().wait_until_blocked(pull.pid);
+    db.run("LOCK books_1 NOWAIT; COMMIT");
+    assert_eq!(pull.end().0, "");
+}
+
+#[test]
 fn the_check_warns_before_reads_run_out_of_locks() {
     let cluster = Cluster::start_with(&[
         "max_locks_per_transaction = 20",

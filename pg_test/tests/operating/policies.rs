@@ -111,4 +111,38 @@ fn the_identity_is_asked_for_afresh_in_each_call() {
         "app2",
         "alice2",
     );
+    for body in ["AS $$ SELECT @ $$", "RETURN @", "BEGIN ATOMIC SELECT @; END"] {
+        let body =
+            body.replace('@', "coalesce(current_setting('app.acting_as', true), inner_id())");
+        let set_up = format!(
+            "CREATE OR REPLACE FUNCTION inner_id() RETURNS text IMMUTABLE RETURN current_setting('app.id');
+             CREATE OR REPLACE FUNCTION me() RETURNS text LANGUAGE sql STABLE {body}; SET app.id = alice"
+        );
+        is_taken_for(&set_up, "alice", "bob");
+        is_taken_for("SET app.id = bob", "bob", "alice");
+    }
+}
+
+/// The call has its snapshot when the policy comes to the table's lock.
+#[test]
+fn a_page_starts_over_if_a_table_that_a_policy_reads_was_rewritten() {
+    let (cluster, mut db) = guarded_tables();
+    for (policy, mut alice) in [
+        ("shelf IN (SELECT shelf FROM shelves)", Device::new("alice")),
+        ("is_open(shelf)", Device::retaining("alice")),
+    ] {
+        db.run(&format!("ALTER POLICY narrower ON tiny USING ({policy})"));
+        db.run("BEGIN; ALTER TABLE shelves ADD noise float8 DEFAULT random(); ALTER TABLE shelves DROP noise");
+        let mut reader = cluster.connect();
+        reader.run("SET ROLE app; SET app.id = alice");
+        let pid = reader.pid();
+        let changes = std::thread::scope(|scope| {
+            let page = scope.spawn(|| alice.page(&mut reader));
+            cluster.connect().wait_until_blocked(pid);
+            db.run("COMMIT");
+            page.join().unwrap()
+        });
+        alice.assert_mirrors(&mut reader, "tiny", "SELECT * FROM tiny");
+        assert_eq!(changes.iter().filter(|change| change.op == "reset").count(), 3);
+    }
 }

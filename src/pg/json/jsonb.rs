@@ -17,6 +17,13 @@ fn required<T>(part: Option<T>) -> T {
     part.unwrap_or_else(|| error::damaged_value("jsonb"))
 }
 
+/// A numeric comes with its header, of which one bit tells whether it is of one byte or of four.
+fn after_header(stored: &[u8]) -> &[u8] {
+    let short_bit = if cfg!(target_endian = "little") { 0x01 } else { 0x80 };
+    let is_short = required(stored.first()) & short_bit != 0;
+    required(stored.get(if is_short { 1 } else { VARHDRSZ }..))
+}
+
 pub fn write(out: &mut Buffer, container: &[u8]) {
     check_stack();
     let (header, rest) = required(container.split_first_chunk());
@@ -81,7 +88,9 @@ impl Items<'_> {
         let aligned = start.next_multiple_of(4);
         match kind {
             JENTRY_ISSTRING => write_string(out, from(start)),
-            JENTRY_ISNUMERIC => write_numeric(out, from(aligned + VARHDRSZ), BigNumbers::AsNumbers),
+            JENTRY_ISNUMERIC => {
+                write_numeric(out, after_header(from(aligned)), BigNumbers::AsNumbers)
+            }
             JENTRY_ISBOOL_FALSE => out.extend(b"false"),
             JENTRY_ISBOOL_TRUE => out.extend(b"true"),
             JENTRY_ISNULL => out.extend(b"null"),
