@@ -217,15 +217,14 @@ impl Bench {
         );
     }
 
+    pub fn chart(&mut self, work: &str, ours: &Times, baseline: &Times, remark: &str) {
+        Self::report(work, ours, baseline, remark);
+        self.charted.push((work.to_owned(), baseline.over(ours)));
+    }
+
     pub fn target(&mut self, work: &str, ours: &Times, baseline: &Times, must_reach: f64) {
-        let speedup = baseline.over(ours);
-        Self::report(
-            work,
-            ours,
-            baseline,
-            &format!("must reach {must_reach}x: {}", verdict(speedup.median >= must_reach)),
-        );
-        self.charted.push((work.to_owned(), speedup));
+        let outcome = verdict(baseline.over(ours).median >= must_reach);
+        self.chart(work, ours, baseline, &format!("must reach {must_reach}x: {outcome}"));
     }
 
     pub fn growth(work: &str, small: &Times, large: &Times, limit: f64) {

@@ -40,10 +40,11 @@ pub fn run(bench: &mut Bench) {
             .map(|table| Script::new(sql.replace('@', table)));
         let [ours, by_hand, queued, untracked] = bench.race(units, scripts.each_ref());
         bench.target(&format!("{work}, against a PL/pgSQL stamp"), &ours, &by_hand, 1.0);
+        let against_queue = format!("{work}, against PgQ");
         if work.starts_with("bulk") {
-            bench.target(&format!("{work}, against PgQ"), &ours, &queued, 2.0);
+            bench.target(&against_queue, &ours, &queued, 2.0);
         } else {
-            Bench::report("  against PgQ", &ours, &queued, "");
+            bench.chart(&against_queue, &ours, &queued, "");
         }
         Bench::report(
             "  against no tracking",

@@ -29,7 +29,7 @@ pub fn shortage(feed: &str, locks: usize) -> Option<Fault> {
     (locks * FEWEST_READS > capacity).then(|| {
         Fault::new(
             format!("one read of feed \"{feed}\" can lock {locks} relations, and all connections together have room for {capacity}"),
-            "Raise max_locks_per_transaction, or split the feed. A table that is partitioned by its owner needs few, unless it has groups or row-level security.",
+            "Raise max_locks_per_transaction, or split the feed. A table that is partitioned by its owner needs few, unless it has groups, a second owner or row-level security.",
         )
     })
 }

@@ -1,19 +1,15 @@
 //! Asks the `groups` functions which groups a user has.
-//!
-//! A function reads tables that the call had not locked when it took its snapshot, and a table that was
-//! rewritten since then looks empty. A list of bans that looks empty gives a banned user the group. So
-//! once the functions have run, and hold their locks, each locked table is compared with the snapshot.
 
 use std::borrow::Cow;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use pg::{Column, Kind, Oid, Scratch, Snapshot, Value, Watch, catalog, heap, literal, names};
+use pg::{Column, Kind, Scratch, Snapshot, Value, heap, literal};
 use rustc_hash::FxHashSet;
 use siphasher::sip::SipHasher13;
 use syncfeed_cursor::{GroupId, Present};
 
-use super::{Groups, User, convert};
+use super::{Groups, Moment, User, convert};
 use crate::error;
 use crate::model::{GroupsFunction, Registry};
 
@@ -26,39 +22,6 @@ thread_local! {
     static IS_ASKING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A snapshot, and what is needed to tell whether any table has changed since.
-pub struct Moment {
-    pub snapshot: Snapshot,
-    invalidations: u64,
-}
-
-impl Moment {
-    /// Raises inside a `groups` function, which would otherwise call itself without end.
-    pub fn now() -> Self {
-        if IS_ASKING.get() {
-            error::groups_function_reads_feed();
-        }
-        let invalidations = Watch::invalidations();
-        Self { snapshot: Snapshot::take(), invalidations }
-    }
-
-    /// Whether a table that is now locked can have changed since the snapshot.
-    pub fn may_be_outdated(&self) -> bool {
-        Snapshot::is_fixed() || Watch::invalidations() != self.invalidations
-    }
-
-    /// A locked table whose rows the snapshot may not see. Raises if a new snapshot cannot help.
-    pub fn rewritten_table(&self) -> Option<Oid> {
-        let locked = self.may_be_outdated().then(pg::locked_relations)?;
-        let table =
-            locked.into_iter().find(|&it| catalog::has_new_file_since(it, &self.snapshot))?;
-        if Snapshot::is_fixed() {
-            error::rewritten_since_snapshot(&names::of_relation(table));
-        }
-        Some(table)
-    }
-}
-
 /// A user's groups of each function that a call needs.
 #[derive(Default)]
 pub struct UserGroups<'a> {
@@ -68,12 +31,16 @@ pub struct UserGroups<'a> {
 
 impl<'a> UserGroups<'a> {
     /// Runs each function once. `None` if the caller must start over, at a new moment.
+    /// Raises inside a `groups` function, which would otherwise call itself without end.
     pub fn ask<'f>(
         user: &User<'a>,
         functions: impl IntoIterator<Item = &'f Rc<GroupsFunction>>,
         narrowing: &Narrowing,
         moment: &Moment,
     ) -> Option<Self> {
+        if IS_ASKING.get() {
+            error::groups_function_reads_feed();
+        }
         let (mut all, mut room) = (Self::default(), MOST_GROUPS);
         for function in functions {
             if all.of(function).is_none() {

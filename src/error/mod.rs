@@ -53,7 +53,7 @@ errors! {
     incomplete_snapshot(): ERRCODE_T_R_SERIALIZATION_FAILURE,
         "the imported snapshot does not list the transactions that were open", "Try again in a transaction that takes its own snapshot.";
     rewritten_since_snapshot(table: &str): ERRCODE_T_R_SERIALIZATION_FAILURE,
-        "table \"{table}\" was rewritten after this transaction took its snapshot", "Try again in a new transaction.";
+        "table \"{table}\" was rewritten or replaced after this transaction took its snapshot", "Try again in a new transaction.";
 
     // Groups
     too_many_groups(function: &str, most: usize): ERRCODE_PROGRAM_LIMIT_EXCEEDED,

@@ -1,10 +1,12 @@
 //! What the system catalogs say of a relation, without opening it.
 
+use std::collections::BTreeMap;
+
 use pgrx::itemptr::item_pointer_get_both;
 use pgrx::pg_sys::{self, FormData_pg_class as Class, Oid, get_namespace_oid, get_relname_relid};
 
 use crate::raw::{c_string, oids};
-use crate::{Lock, Relation, Snapshot, Type, missing};
+use crate::{Lock, Relation, Snapshot, Type, heap, missing};
 
 /// A catalog, an index on it, and the oid columns to search by.
 pub(crate) struct Lookup(pub Oid, pub Option<u32>, pub &'static [i16]);
@@ -14,6 +16,7 @@ pub(crate) type RowVersion = (u32, u16);
 
 const CLASS_BY_OID: Lookup =
     Lookup(pg_sys::RelationRelationId, Some(pg_sys::ClassOidIndexId), &[1]);
+const ALL_CLASSES: Lookup = Lookup(pg_sys::RelationRelationId, None, &[]);
 const INDEX_BY_OID: Lookup = Lookup(pg_sys::IndexRelationId, Some(pg_sys::IndexRelidIndexId), &[1]);
 // pgrx binds neither pg_inherits nor pg_constraint.
 const CONSTRAINTS_BY_TABLE: Lookup =
@@ -70,7 +73,7 @@ pub(crate) unsafe fn rows<Form>(
             let stored = tuple.t_len as usize - usize::from((*tuple.t_data).t_hoff);
             let bytes = pg_sys::heap_tuple_get_struct::<u8>(tuple);
             bytes.copy_to_nonoverlapping(form.as_mut_ptr().cast(), stored.min(size_of::<Form>()));
-            found.push((form.assume_init(), item_pointer_get_both(tuple.t_self)));
+            heap::push(&mut found, (form.assume_init(), item_pointer_get_both(tuple.t_self)));
         }
         pg_sys::systable_endscan(scan);
     }
@@ -100,11 +103,32 @@ pub fn file_at(relation: Oid, snapshot: &Snapshot) -> Option<Oid> {
     Some(class_at(relation, snapshot)?.relfilenode)
 }
 
-/// Whether a table has rows in a file that the snapshot does not know, where it may see none of them.
-pub fn has_new_file_since(relation: Oid, snapshot: &Snapshot) -> bool {
-    let Some(now) = class_at(relation, &Snapshot::latest()) else { return false };
-    let kinds = [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_MATVIEW];
-    kinds.contains(&(now.relkind as u8)) && file_at(relation, snapshot) != Some(now.relfilenode)
+/// What a query finds under a table's name. `None` for a relation that has no rows of its own.
+fn storage_of(class: &Class) -> Option<impl PartialEq> {
+    let has_rows =
+        [pg_sys::RELKIND_RELATION, pg_sys::RELKIND_MATVIEW].contains(&(class.relkind as u8));
+    has_rows.then_some((class.relnamespace, class.relname.data, class.relfilenode))
+}
+
+fn was_replaced(now: &Class, before: Option<&Class>) -> bool {
+    storage_of(now).is_some_and(|it| Some(it) != before.and_then(storage_of))
+}
+
+/// Whether a table's name leads to another file than in the snapshot, which may see none of its rows.
+pub fn was_replaced_since(relation: Oid, snapshot: &Snapshot) -> bool {
+    let now = class_at(relation, &Snapshot::latest());
+    now.is_some_and(|now| was_replaced(&now, class_at(relation, snapshot).as_ref()))
+}
+
+/// The same for all tables but temporary ones. It reads the whole of pg_class twice.
+pub fn any_replaced_since(snapshot: &Snapshot) -> Option<Oid> {
+    // SAFETY: the struct of pg_class.
+    let classes = |at| unsafe { rows::<Class>(ALL_CLASSES, &[], at) }.into_iter().map(|it| it.0);
+    let before = BTreeMap::from_iter(classes(snapshot).map(|it| (it.oid.to_u32(), it)));
+    let latest = Snapshot::latest();
+    let mut lasting =
+        classes(&latest).filter(|it| it.relpersistence as u8 != pg_sys::RELPERSISTENCE_TEMP);
+    lasting.find(|now| was_replaced(now, before.get(&now.oid.to_u32()))).map(|it| it.oid)
 }
 
 /// 0 if there is no such column. It takes no lock.

@@ -32,7 +32,7 @@ pub unsafe fn inlined(function: Oid, call: *mut Expr) -> *mut Expr {
             outdated => {
                 outdated.inspect(|last| pg_sys::FreeCachedExpression(last.plan));
                 let plan = pg_sys::GetCachedExpression(call.cast());
-                Planned { key, plan, is_reusable: is_reusable(function, (*plan).expr) }
+                Planned { key, plan, is_reusable: is_reusable(function, call, (*plan).expr) }
             }
         };
         let body = planned.is_reusable.then_some((*planned.plan).expr);
@@ -45,12 +45,13 @@ pub unsafe fn inlined(function: Oid, call: *mut Expr) -> *mut Expr {
 /// its first answer for ever. So the body must call only Postgres's own.
 ///
 /// # Safety
-/// `planned` is what planning made of the function's call.
-unsafe fn is_reusable(function: Oid, planned: *mut Node) -> bool {
+/// `planned` is what planning made of `call`, which is that of the function.
+unsafe fn is_reusable(function: Oid, call: *mut Expr, planned: *mut Node) -> bool {
     // SAFETY: the caller's promise.
     unsafe {
         let is_built_in = |expression| !Uses::of(expression).runs_users_code();
-        let was_inlined = is_built_in(planned) && pg_sys::contain_mutable_functions(planned);
+        let has_left_the_plan = !is_built_in(call.cast()) && is_built_in(planned);
+        let was_inlined = has_left_the_plan && pg_sys::contain_mutable_functions(planned);
         was_inlined && body_of(function).is_some_and(is_built_in)
     }
 }

@@ -13,6 +13,7 @@ thread_local! {
     static UNCHANGED: RefCell<FxHashMap<Oid, Rc<Cell<bool>>>> = RefCell::default();
     static LOWERED: Cell<u64> = const { Cell::new(0) };
     static INVALIDATIONS: Cell<u64> = const { Cell::new(0) };
+    static ROLLBACKS: Cell<u64> = const { Cell::new(0) };
 }
 
 fn lower(flag: Rc<Cell<bool>>) {
@@ -44,6 +45,17 @@ unsafe extern "C-unwind" fn constraint_changed(_: pg_sys::Datum, _cache: i32, _h
     INVALIDATIONS.set(INVALIDATIONS.get() + 1);
 }
 
+unsafe extern "C-unwind" fn subtransaction_changed(
+    event: pg_sys::SubXactEvent::Type,
+    _own: pg_sys::SubTransactionId,
+    _parent: pg_sys::SubTransactionId,
+    _: *mut std::ffi::c_void,
+) {
+    if event == pg_sys::SubXactEvent::SUBXACT_EVENT_ABORT_SUB {
+        ROLLBACKS.set(ROLLBACKS.get() + 1);
+    }
+}
+
 /// The relations that a cached value was built from.
 #[derive(Default)]
 pub struct Watch(Vec<Rc<Cell<bool>>>);
@@ -57,12 +69,18 @@ impl Watch {
             pg_sys::CacheRegisterSyscacheCallback(functions, Some(function_changed), unused);
             let constraints = pg_sys::SysCacheIdentifier::CONSTROID as _;
             pg_sys::CacheRegisterSyscacheCallback(constraints, Some(constraint_changed), unused);
+            pg_sys::RegisterSubXactCallback(Some(subtransaction_changed), std::ptr::null_mut());
         }
     }
 
     /// How many changes to any relation or constraint this connection has heard of.
     pub fn invalidations() -> u64 {
         INVALIDATIONS.get()
+    }
+
+    /// How many subtransactions this connection has rolled back. Each gave up the locks that it had taken.
+    pub fn rollbacks() -> u64 {
+        ROLLBACKS.get()
     }
 
     /// Takes in the news of other connections, and counts the changes to watched relations so far.

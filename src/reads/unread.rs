@@ -15,6 +15,7 @@ struct Messages<'t, 'a> {
     threads: &'t Threads<'a>,
     unread: &'t Unread,
     table: Rc<Table>,
+    /// Those that can hold her messages.
     partitions: Partitions,
     /// The place of the owner column that says which messages are hers.
     owner: usize,
@@ -29,10 +30,9 @@ impl<'t, 'a> Messages<'t, 'a> {
         let found = unread.and_then(|unread| Some((unread, registry.named(&unread.messages)?)));
         let (unread, entry) = found.unwrap_or_else(|| error::no_messages(threads.table.name()));
         let (table, user) = (Table::open(entry.oid), &threads.user);
-        let partitions = table.partitions(Sought::ANY_ROW);
-        if table.layout.audience.has_groups() {
+        let has_groups = table.layout.audience.has_groups();
+        if has_groups {
             table.require_health();
-            table.require_health_of(&partitions);
         }
         let under_policies = user.authorize(&table);
         let owner = unread.owner_in(&table.entry.config.tracking.audience);
@@ -43,6 +43,11 @@ impl<'t, 'a> Messages<'t, 'a> {
         let [as_owner, sender] =
             [&columns.owner, &columns.sender].map(|it| user.as_owner(it.as_ref()?));
         let reader = Reader { owner: as_owner.map(|her| her.value), sender };
+        let hers = columns.owner.as_ref().map(|it| Sought::with(it, reader.owner.as_slice()));
+        let partitions = table.partitions(hers.unwrap_or(Sought::ANY_ROW));
+        if has_groups {
+            table.require_health_of(&partitions);
+        }
         Self { threads, unread, table, partitions, owner, columns, reader, under_policies }
     }
 
@@ -73,14 +78,19 @@ impl<'t, 'a> Messages<'t, 'a> {
         peer: Option<Value>,
         read: impl FnMut(Row) -> T,
     ) -> Option<T> {
+        let has_own_partition = self.partitions.branches.iter().any(|it| it.is_exact);
         let plan = self.table.plans.get(
-            &[name, &self.threads.table.serial.to_le_bytes()].concat(),
+            &[name, &[has_own_partition.into()], &self.threads.table.serial.to_le_bytes()].concat(),
             || {
                 let (threads, MessageColumns { owner, sender, .. }) =
                     (self.threads.columns(), &self.columns);
                 let [owner, sender] =
                     [owner, sender].map(|it| it.as_ref().map_or(Type::TEXT, |it| it.ty));
-                Plan::new(&sql(), [owner, threads.owner.ty, threads.peer.ty, sender])
+                let parameters = [owner, threads.owner.ty, threads.peer.ty, sender];
+                match has_own_partition {
+                    true => self.table.plan_lookup(&sql(), parameters),
+                    false => Plan::new(&sql(), parameters),
+                }
             },
         );
         let Reader { owner, sender } = self.reader;

@@ -158,6 +158,29 @@ fn a_call_locks_only_the_partitions_of_its_owners() {
     assert!(few.iter().zip(many).all(|(few, many)| many <= few + 1), "{few:?} {many:?}");
 }
 
+#[test]
+fn unread_counts_and_a_clamped_mark_lock_only_the_users_messages() {
+    let (cluster, mut db) = database(&[]);
+    let [few, many] = [("few", 1), ("many", 50)].map(|(table, count)| {
+        db.run(&format!(
+            "CREATE TABLE @ (id int, user_id text, peer text, PRIMARY KEY (user_id, id)) PARTITION BY HASH (user_id); {}
+             CREATE TABLE @_reads (user_id text, peer text, PRIMARY KEY (user_id, peer));
+             INSERT INTO @ SELECT id, user_id, 'p' FROM generate_series(1, 3) id, unnest('{{a,b,c}}'::text[]) user_id;
+             INSERT INTO @_reads VALUES ('a', 'p'); CALL sync_track('@', 'user_id'); CALL sync_track('@_reads', 'user_id');
+             CALL sync_track_reads('@_reads', 'peer'); CALL sync_track_unread('@_reads', '@', 'peer', clamp => true)",
+            by_hash("@", count)
+        ).replace('@', table));
+        let counts = format!("SELECT * FROM sync_unread_counts('a', '{table}_reads')");
+        let mark = format!("SELECT mark_peer_read('a', 'p', 9, '{table}_reads')");
+        let held = [&counts, &mark].map(|sql| locks(&cluster, sql));
+        assert_eq!(db.one(&counts), "p|0|3");
+        db.run(&mark);
+        assert_eq!(db.one(&counts), "p|3|0");
+        held
+    });
+    assert!(few.iter().zip(many).all(|(few, many)| many <= few + 1), "{few:?} {many:?}");
+}
+
 fn by_user() -> (Cluster, Session) {
     database(&[&format!(
         "CREATE TABLE books ({COLUMNS}) PARTITION BY LIST (user_id); CREATE TABLE of_alice PARTITION OF books FOR VALUES IN ('alice');

@@ -121,18 +121,40 @@ fn the_identity_is_asked_for_afresh_in_each_call() {
         is_taken_for(&set_up, "alice", "bob");
         is_taken_for("SET app.id = bob", "bob", "alice");
     }
+    for (built_in, user) in [("current_user", "app"), ("session_user", "postgres")] {
+        is_taken_for(&format!("CALL sync_set_identity('pg_catalog.{built_in}')"), user, "bob");
+    }
 }
+
+/// Its handler gives up the lock on `shelves`.
+const CATCHING: &str = "
+    CREATE FUNCTION catches(wanted int) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+    DECLARE answer boolean;
+    BEGIN SELECT is_open INTO STRICT answer FROM shelves WHERE shelf = wanted; RETURN answer;
+    EXCEPTION WHEN no_data_found THEN RETURN false; END $$";
+
+const REWRITE: &str =
+    "ALTER TABLE shelves ADD noise float8 DEFAULT random(); ALTER TABLE shelves DROP noise";
+const SWAP: &str =
+    "INSERT INTO spare TABLE shelves; DROP TABLE shelves; ALTER TABLE spare RENAME TO shelves";
 
 /// The call has its snapshot when the policy comes to the table's lock.
 #[test]
-fn a_page_starts_over_if_a_table_that_a_policy_reads_was_rewritten() {
+fn a_page_starts_over_if_a_table_that_a_policy_reads_was_rewritten_or_replaced() {
     let (cluster, mut db) = guarded_tables();
-    for (policy, mut alice) in [
-        ("shelf IN (SELECT shelf FROM shelves)", Device::new("alice")),
-        ("is_open(shelf)", Device::retaining("alice")),
+    db.run(CATCHING);
+    for (policy, change, mut alice) in [
+        ("shelf IN (SELECT shelf FROM shelves)", REWRITE, Device::new("alice")),
+        ("is_open(shelf)", REWRITE, Device::retaining("alice")),
+        ("is_open(shelf)", SWAP, Device::new("alice")),
+        ("catches(shelf)", REWRITE, Device::new("alice")),
+        ("catches(shelf)", SWAP, Device::retaining("alice")),
     ] {
-        db.run(&format!("ALTER POLICY narrower ON tiny USING ({policy})"));
-        db.run("BEGIN; ALTER TABLE shelves ADD noise float8 DEFAULT random(); ALTER TABLE shelves DROP noise");
+        db.run(&format!(
+            "ALTER POLICY narrower ON tiny USING ({policy});
+             CREATE TABLE IF NOT EXISTS spare (LIKE shelves); GRANT SELECT ON spare TO app"
+        ));
+        db.run(&format!("BEGIN; {change}"));
         let mut reader = cluster.connect();
         reader.run("SET ROLE app; SET app.id = alice");
         let pid = reader.pid();
@@ -144,5 +166,32 @@ fn a_page_starts_over_if_a_table_that_a_policy_reads_was_rewritten() {
         });
         alice.assert_mirrors(&mut reader, "tiny", "SELECT * FROM tiny");
         assert_eq!(changes.iter().filter(|change| change.op == "reset").count(), 3);
+    }
+}
+
+#[test]
+fn a_fixed_snapshot_is_refused_only_if_a_policy_can_have_been_misled() {
+    let (cluster, mut db) = guarded_tables();
+    db.run(CATCHING);
+    let mut reader = cluster.connect();
+    reader.run("SET ROLE app; SET app.id = alice");
+    for (policy, change, is_refused) in [
+        ("is_open(shelf)", "CREATE TABLE unrelated ()", false),
+        ("is_open(shelf)", REWRITE, true),
+        ("catches(shelf)", "CREATE TEMPORARY TABLE scratch (); ANALYZE shelves", false),
+        ("catches(shelf)", REWRITE, true),
+    ] {
+        db.run(&format!("ALTER POLICY narrower ON tiny USING ({policy})"));
+        reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1");
+        db.run(change);
+        if is_refused {
+            let error = reader.refuses("SELECT sync_pull('alice')", "40001");
+            assert!(error.message().contains("shelves"), "{error}");
+        } else {
+            let mut alice = Device::new("alice");
+            alice.page(&mut reader);
+            alice.assert_mirrors(&mut reader, "tiny", "SELECT * FROM tiny");
+        }
+        reader.run("ROLLBACK");
     }
 }
