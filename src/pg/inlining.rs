@@ -19,7 +19,7 @@ thread_local! {
     static LAST: Cell<Option<Planned>> = const { Cell::new(None) };
 }
 
-/// The call, or an expression in the current memory context that gives the same.
+/// An expression in the current memory context that gives what a SELECT of the call does.
 ///
 /// # Safety
 /// `call` is that of this function, which takes no argument.
@@ -37,7 +37,11 @@ pub unsafe fn inlined(function: Oid, call: *mut Expr) -> *mut Expr {
         };
         let body = planned.is_reusable.then_some((*planned.plan).expr);
         LAST.set(Some(planned));
-        body.map_or(call, |body| pg_sys::copyObjectImpl(body.cast()).cast())
+        match body {
+            Some(body) => pg_sys::copyObjectImpl(body.cast()).cast(),
+            // As a query would. Postgres 18 keeps its own plan of a body that is not inlined.
+            None => pg_sys::expression_planner(call),
+        }
     }
 }
 
