@@ -7,7 +7,7 @@ use syncfeed_cursor::GroupId;
 
 use super::{Groups, Owner, User, UserGroups};
 use crate::history::EVERYONE;
-use crate::model::{Partitions, Sought, Table};
+use crate::model::{Partitions, Table};
 
 /// The values of one owner column that reach the user. They are counted from 0.
 pub enum Owners<'a> {
@@ -71,10 +71,7 @@ impl<'a> Scope<'a> {
     /// Locks, for each owner column, the partitions that can hold rows of her owners there.
     pub fn partitions(&self) -> Vec<Partitions> {
         let mut columns = self.table.layout.audience.columns();
-        let of_owners = |owners: &Owners| {
-            let sought = columns.next().map(|column| Sought::with(column, owners.values()));
-            self.table.partitions(sought.unwrap_or(Sought::ANY_ROW))
-        };
+        let of_owners = |owners: &Owners| self.table.partitions_of(columns.next(), owners.values());
         self.columns.iter().map(of_owners).collect()
     }
 

@@ -150,15 +150,11 @@ impl<'r> Rows<'r, '_> {
                     let key = layout.key_of(&scan.row());
                     break (version, place::key_of(view, key, source.policies.apply()));
                 }
-                Step::Dead(version)
-                    if !page.may_skip()
-                        && let Some(key) = by_version.key_at(
-                            scan,
-                            layout.key.len(),
-                            self.roster.value_of(owner),
-                        ) =>
-                {
-                    break (version, place::key_of(view, key, true));
+                Step::Dead(version) if !page.may_skip() => {
+                    let owner = self.roster.value_of(owner);
+                    if let Some(key) = by_version.key_at(scan, layout.key.len(), owner) {
+                        break (version, place::key_of(view, key, true));
+                    }
                 }
                 _ => {}
             }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use pg::spi::Plans;
-use pg::{Cache, Index, Lock, Oid, Plan, Relation, Type, Value, Watch, names};
+use pg::{Cache, Column, Index, Lock, Oid, Plan, Relation, Type, Value, Watch, names};
 use rustc_hash::FxHashMap;
 
 use super::{Description, Members, Selection, Sought};
@@ -105,6 +105,11 @@ impl Table {
         let detaching = found.branches.iter().flat_map(|it| &it.branch.detaching);
         found.faults.extend(detaching.copied().map(half_detached));
         found
+    }
+
+    /// The same for the rows of these owners. With no owner column, that is every row.
+    pub fn partitions_of(&self, column: Option<&Column>, owners: &[Value]) -> Partitions {
+        self.partitions(column.map_or(Sought::ANY_ROW, |column| Sought::with(column, owners)))
     }
 
     /// Rows with these keys, which follow each other.

@@ -7,7 +7,7 @@ use pg::{Mode, Privilege};
 
 use crate::caller::{User, convert, find_function, privacy, rights};
 use crate::error;
-use crate::model::{Layout, Partitions, Registry, Sought, Table};
+use crate::model::{Layout, Partitions, Registry, Table};
 
 pub struct Thread {
     /// As stored.
@@ -68,8 +68,7 @@ impl<'a> Threads<'a> {
         let table = Table::open(table.unwrap_or_else(|| error::no_watermarks()));
         let under_policies = user.authorize(&table);
         let owner = user.own(&table.layout).map(|own| own.value);
-        let hers = table.layout.audience.user_column().map(|it| Sought::with(it, owner.as_slice()));
-        let partitions = table.partitions(hers.unwrap_or(Sought::ANY_ROW));
+        let partitions = table.partitions_of(table.layout.audience.user_column(), owner.as_slice());
         let threads = Self { table, partitions, user, owner, under_policies };
         let ThreadColumns { owner, peer, watermark, .. } = threads.columns();
         let read =

@@ -8,7 +8,7 @@ use super::counter::{Counter, MessageColumns, Reader};
 use super::threads::{Peer, Threads};
 use crate::caller::{Groups, Moment, UserGroups, rights};
 use crate::error;
-use crate::model::{Layout, Partitions, Registry, Sought, Table, Unread};
+use crate::model::{Layout, Partitions, Registry, Table, Unread};
 
 /// One user's rows in the table of messages. In its SQL that table is `m`, and that of threads `t`.
 struct Messages<'t, 'a> {
@@ -43,8 +43,7 @@ impl<'t, 'a> Messages<'t, 'a> {
         let [as_owner, sender] =
             [&columns.owner, &columns.sender].map(|it| user.as_owner(it.as_ref()?));
         let reader = Reader { owner: as_owner.map(|her| her.value), sender };
-        let hers = columns.owner.as_ref().map(|it| Sought::with(it, reader.owner.as_slice()));
-        let partitions = table.partitions(hers.unwrap_or(Sought::ANY_ROW));
+        let partitions = table.partitions_of(columns.owner.as_ref(), reader.owner.as_slice());
         if has_groups {
             table.require_health_of(&partitions);
         }

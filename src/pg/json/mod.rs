@@ -58,6 +58,7 @@ pub fn write(out: &mut Buffer, value: Option<Value>, numbers: BigNumbers) {
     }
 }
 
+/// It runs for each value, so it makes one look-up where `Type::has_cast_function` makes several.
 fn has_cast_to_json(ty: Type) -> bool {
     let (cache, none) = (pg_sys::SysCacheIdentifier::CASTSOURCETARGET as _, pg_sys::Datum::null());
     // SAFETY: a catalog look-up, with the two keys that this cache takes.
