@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Datum, FunctionCallInfo, ReturnSetInfo};
 
-use crate::compose::Array;
+use crate::compose::ArrayParts;
 use crate::raw::node_as;
 use crate::{Memory, Type, Value};
 use crate::{error, failure, heap, row};
@@ -81,7 +81,8 @@ impl Call {
 
     /// The elements of an argument that is an array.
     pub fn elements(&self, position: usize, name: &str) -> Vec<Option<Value<'_>>> {
-        Array::of(self.memory, self.required(position, name)).elements
+        let array = ArrayParts::of(self.memory, self.required(position, name));
+        heap::collect((0..array.count()).map(|place| array.element(place)))
     }
 
     pub(crate) fn function(&self) -> *mut pg_sys::FmgrInfo {

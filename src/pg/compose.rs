@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::slice::from_raw_parts;
 
 use pgrx::pg_sys::{self, ArrayType, Datum, construct_md_array, deconstruct_array, domain_check};
 
@@ -22,24 +23,47 @@ fn storage_of(ty: Type) -> (Type, i32, bool, std::ffi::c_char) {
     (ty, ty.length.into(), ty.by_value, unsafe { (*ty.cached(0)).typalign })
 }
 
-impl<'a> Array<'a> {
+/// An array that Postgres has taken apart, read where it left the parts.
+pub(crate) struct ArrayParts<'a> {
+    pub lengths: &'a [i32],
+    element_type: Type,
+    datums: &'a [Datum],
+    nulls: &'a [bool],
+}
+
+impl<'a> ArrayParts<'a> {
     pub fn of(memory: Memory<'a>, value: Value<'a>) -> Self {
         value.expect(value.ty.kind == Kind::Array, "an array");
         let (mut datums, mut nulls, mut count) = (null_mut(), null_mut(), 0);
-        // SAFETY: the datum is an array, whose dimensions follow its header. Its elements
-        // point into it, or into its copy in `memory`.
+        // SAFETY: the datum is an array, whose dimensions follow its header. Both lists are allocated in
+        // `memory`, even if they are empty. The elements point into the array, or into its copy there.
         memory.enter(|| unsafe {
             let array = pg_sys::pg_detoast_datum(value.datum.cast_mut_ptr()).cast::<ArrayType>();
             let (ty, size, by_value, align) = storage_of(Type::of((*array).elemtype));
             let (oid, found) = (ty.oid, &mut count);
             deconstruct_array(array, oid, size, by_value, align, &mut datums, &mut nulls, found);
-            let element = |place| (!*nulls.add(place)).then(|| Value::new(*datums.add(place), ty));
-            let lengths = std::slice::from_raw_parts(array.add(1).cast(), (*array).ndim as usize);
-            let elements = heap::collect((0..count as usize).map(element));
-            Self { lengths: lengths.to_vec(), elements }
+            Self {
+                lengths: from_raw_parts(array.add(1).cast(), (*array).ndim as usize),
+                element_type: ty,
+                datums: from_raw_parts(datums, count as usize),
+                nulls: from_raw_parts(nulls, count as usize),
+            }
         })
     }
 
+    pub fn count(&self) -> usize {
+        self.datums.len()
+    }
+
+    /// The last dimension varies fastest.
+    #[inline]
+    pub fn element(&self, place: usize) -> Option<Value<'a>> {
+        // SAFETY: each datum that is not NULL is of this type.
+        (!self.nulls[place]).then(|| unsafe { Value::new(self.datums[place], self.element_type) })
+    }
+}
+
+impl Array<'_> {
     /// A value of the type under any domain, as is that of `composite`.
     pub fn into_value<'m>(mut self, memory: Memory<'m>, ty: Type) -> Value<'m> {
         let element =

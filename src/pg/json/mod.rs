@@ -11,7 +11,7 @@ use pgrx::pg_sys::{self, Oid};
 
 pub use self::numbers::{BigNumbers, has_big_numbers};
 pub use self::strings::write_string;
-use crate::compose::Array;
+use crate::compose::ArrayParts;
 use crate::formats::DefaultFormats;
 use crate::{Buffer, Column, Kind, Memory, Type, Value};
 use crate::{check_stack, function, session};
@@ -70,24 +70,32 @@ fn has_cast_to_json(ty: Type) -> bool {
 fn write_array(out: &mut Buffer, value: Value, numbers: BigNumbers) {
     check_stack();
     Memory::briefly(|memory| {
-        let array = Array::of(memory, value);
-        write_items(out, &array.lengths, &array.elements, numbers);
+        let array = ArrayParts::of(memory, value);
+        match array.count() {
+            0 => out.extend(b"[]"),
+            _ => write_dimensions(out, &array, array.lengths, 0, numbers),
+        }
     });
 }
 
-fn write_items(out: &mut Buffer, lengths: &[i32], items: &[Option<Value>], numbers: BigNumbers) {
+/// Writes the part of an array that has these innermost dimensions. `place` counts such parts from 0.
+fn write_dimensions(
+    out: &mut Buffer,
+    array: &ArrayParts,
+    lengths: &[i32],
+    place: usize,
+    numbers: BigNumbers,
+) {
+    let Some((&length, inner)) = lengths.split_first() else {
+        return write(out, array.element(place), numbers);
+    };
     out.push(b'[');
-    if let Some((&length, inner)) = lengths.split_first().filter(|_| !items.is_empty()) {
-        for (place, part) in items.chunks(items.len() / length as usize).enumerate() {
-            session::check_interrupts();
-            if place > 0 {
-                out.push(b',');
-            }
-            match inner {
-                [] => write(out, part[0], numbers),
-                _ => write_items(out, inner, part, numbers),
-            }
+    for index in 0..length as usize {
+        session::check_interrupts();
+        if index > 0 {
+            out.push(b',');
         }
+        write_dimensions(out, array, inner, place * length as usize + index, numbers);
     }
     out.push(b']');
 }
