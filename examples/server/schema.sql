@@ -40,7 +40,6 @@ CALL sync_track_unread('contacts', messages => 'messages', peer => 'peer', inbou
 
 -- The server connects as this role. The grants decide what a device may push.
 CREATE ROLE syncfeed_app LOGIN;
-ALTER ROLE syncfeed_app SET statement_timeout = '30s';
 GRANT SELECT, INSERT, UPDATE ON books TO syncfeed_app;
 GRANT SELECT, UPDATE (last_read_row_id, marked_unread) ON contacts TO syncfeed_app;
 GRANT SELECT ON messages TO syncfeed_app;

@@ -1,8 +1,10 @@
 //! Bearer tokens: the only source of a user's id.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::ensure;
 use axum::extract::FromRequestParts;
 use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
@@ -11,8 +13,9 @@ use jsonwebtoken::{
 };
 use serde_json::{Value, json};
 
-use crate::App;
 use crate::error::ApiError;
+use crate::jwks::PublishedKeys;
+use crate::{App, Config};
 
 /// A token for `user` that lasts a day.
 pub fn issue_token(secret: &str, user: &str) -> anyhow::Result<String> {
@@ -30,6 +33,7 @@ pub fn issue_token_until(secret: &str, user: &str, expiry: u64) -> anyhow::Resul
 }
 
 /// The bearer of a verified token. A handler that takes one is closed to everybody else.
+#[derive(Clone)]
 pub struct User {
     pub id: String,
     /// All of the token's claims, for row-level security to read.
@@ -44,26 +48,58 @@ impl User {
 }
 
 pub struct Verifier {
-    key: DecodingKey,
+    secret: Option<DecodingKey>,
+    published: Option<PublishedKeys>,
     validation: Validation,
 }
 
+fn invalid(reason: impl Display) -> ApiError {
+    ApiError::unauthorized(format!("the token is not valid: {reason}"))
+}
+
 impl Verifier {
-    pub fn new(secret: &str, audience: Option<&str>) -> Self {
-        let mut validation = Validation::new(Algorithm::HS256);
+    pub async fn new(config: &Config) -> anyhow::Result<Self> {
+        let has_secret = !config.jwt_secret.is_empty();
+        ensure!(has_secret || config.jwks_url.is_some(), "tokens need a JWT secret or a JWKS URL");
+        let secret = has_secret.then(|| DecodingKey::from_secret(config.jwt_secret.as_bytes()));
+        let published = match &config.jwks_url {
+            Some(url) => Some(PublishedKeys::fetch(url, config.jwks_max_age).await?),
+            None => None,
+        };
+
+        let mut validation = Validation::default();
         validation.validate_nbf = true;
         validation.leeway = 0;
-        if let Some(audience) = audience {
+        if let Some(audience) = &config.audience {
             validation.set_audience(&[audience]);
-            validation.set_required_spec_claims(&["exp", "aud"]);
+            validation.required_spec_claims.insert("aud".into());
         }
-        Self { key: DecodingKey::from_secret(secret.as_bytes()), validation }
+        if let Some(issuer) = &config.issuer {
+            validation.set_issuer(&[issuer]);
+            validation.required_spec_claims.insert("iss".into());
+        }
+        Ok(Self { secret, published, validation })
     }
 
-    fn verify(&self, token: &str) -> Result<User, ApiError> {
-        let claims = jsonwebtoken::decode::<Value>(token, &self.key, &self.validation)
-            .map_err(|error| ApiError::unauthorized(format!("the token is not valid: {error}")))?
-            .claims;
+    /// Each key serves one algorithm, so a token cannot have a public key taken for a secret.
+    async fn key_for(&self, header: &Header) -> Result<DecodingKey, ApiError> {
+        let key = match (header.alg, &self.published) {
+            (Algorithm::HS256, _) => self.secret.clone(),
+            (Algorithm::RS256 | Algorithm::ES256, Some(published)) => {
+                published.find(header).await?
+            }
+            _ => None,
+        };
+        key.ok_or_else(|| invalid(format!("this server does not have its {:?} key", header.alg)))
+    }
+
+    async fn verify(&self, token: &str) -> Result<User, ApiError> {
+        let header = jsonwebtoken::decode_header(token).map_err(invalid)?;
+        let key = self.key_for(&header).await?;
+        let mut validation = self.validation.clone();
+        validation.algorithms = vec![header.alg];
+        let claims =
+            jsonwebtoken::decode::<Value>(token, &key, &validation).map_err(invalid)?.claims;
         match (claims["sub"].as_str(), claims["exp"].as_f64()) {
             (Some(id), Some(expiry)) if !id.is_empty() => {
                 Ok(User { id: id.into(), expiry: expiry as u64, claims })
@@ -80,7 +116,7 @@ impl FromRequestParts<Arc<App>> for User {
         let header = request.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok());
         match header.and_then(|value| value.split_once(' ')) {
             Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
-                app.verifier.verify(token.trim())
+                app.verifier.verify(token.trim()).await
             }
             _ => Err(ApiError::unauthorized("the request has no bearer token")),
         }

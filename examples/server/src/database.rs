@@ -8,14 +8,21 @@ use axum::response::{IntoResponse, Response};
 use deadpool_postgres::{Manager, Pool, Runtime};
 use native_tls::TlsConnector;
 use postgres_native_tls::MakeTlsConnector;
-use tokio_postgres::Row;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::{Client, Row};
 
+use crate::Config;
 use crate::auth::User;
 use crate::error::ApiError;
+use crate::lease::Lease;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Both are local to the transaction, so the connection's next user inherits nothing.
+const SET_UP: &str = "
+    SELECT set_config('request.jwt.claims', $1, true),
+           set_config('statement_timeout', coalesce($2, nullif(current_setting('statement_timeout'), '0'), '30s'), true)";
 
 /// Where the database is, and how to reach it.
 #[derive(Clone)]
@@ -36,40 +43,70 @@ impl Endpoint {
     }
 }
 
+/// SQL in which `$1` is the user's id. The arguments follow it as text, for the SQL to cast.
+pub struct Statement<'a> {
+    pub sql: &'a str,
+    pub arguments: &'a [Option<&'a str>],
+}
+
 pub struct Database {
     pool: Pool,
+    tls: MakeTlsConnector,
+    statement_timeout: Option<String>,
 }
 
 impl Database {
-    pub fn new(endpoint: Endpoint, pool_size: usize) -> anyhow::Result<Self> {
-        let pool = Pool::builder(Manager::new(endpoint.postgres, endpoint.tls))
-            .max_size(pool_size)
+    pub fn new(endpoint: Endpoint, config: &Config) -> anyhow::Result<Self> {
+        let pool = Pool::builder(Manager::new(endpoint.postgres, endpoint.tls.clone()))
+            .max_size(config.pool_size)
             .runtime(Runtime::Tokio1)
             .wait_timeout(Some(CONNECTION_TIMEOUT))
             .create_timeout(Some(CONNECTION_TIMEOUT))
             .build()?;
-        Ok(Self { pool })
+        let statement_timeout = config.statement_timeout.map(|it| it.as_millis().to_string());
+        Ok(Self { pool, tls: endpoint.tls, statement_timeout })
     }
 
-    /// Runs a query that gives one row, in a transaction of its own. `$1` is the user's id, and the
-    /// arguments follow it as text, for the query to cast.
+    /// Runs the statements in one transaction, and gives the one row of `last`.
+    pub async fn row_after(
+        &self,
+        user: &User,
+        first: Option<Statement<'_>>,
+        last: Statement<'_>,
+    ) -> Result<Row, ApiError> {
+        let mut lease = Lease::new(self.pool.get().await?, self.tls.clone());
+        let row = self.transact(lease.connection(), user, first, last).await;
+        lease.give_back();
+        Ok(row?)
+    }
+
+    async fn transact(
+        &self,
+        connection: &mut Client,
+        user: &User,
+        first: Option<Statement<'_>>,
+        last: Statement<'_>,
+    ) -> Result<Row, tokio_postgres::Error> {
+        let transaction = connection.transaction().await?;
+        let claims = user.claims.to_string();
+        let settings = [(&claims as _, Type::TEXT), (&self.statement_timeout as _, Type::TEXT)];
+        transaction.query_typed(SET_UP, &settings).await?;
+        if let Some(first) = first {
+            transaction.query_typed(first.sql, &parameters(user, first.arguments)).await?;
+        }
+        let row = transaction.query_typed_one(last.sql, &parameters(user, last.arguments)).await?;
+        transaction.commit().await?;
+        Ok(row)
+    }
+
+    /// Runs a query that gives one row, in a transaction of its own.
     pub async fn row(
         &self,
         user: &User,
         sql: &str,
         arguments: &[Option<&str>],
     ) -> Result<Row, ApiError> {
-        let mut parameters: Vec<(&(dyn ToSql + Sync), Type)> = vec![(&user.id, Type::TEXT)];
-        parameters.extend(arguments.iter().map(|argument| (argument as _, Type::TEXT)));
-
-        let mut connection = self.pool.get().await?;
-        let transaction = connection.transaction().await?;
-        // Local to the transaction, so the connection's next user inherits nothing.
-        let set_claims = "SELECT set_config('request.jwt.claims', $1, true)";
-        transaction.query_typed(set_claims, &[(&user.claims.to_string(), Type::TEXT)]).await?;
-        let row = transaction.query_typed_one(sql, &parameters).await?;
-        transaction.commit().await?;
-        Ok(row)
+        self.row_after(user, None, Statement { sql, arguments }).await
     }
 
     /// The same, for a query that gives one JSON value as text.
@@ -81,6 +118,15 @@ impl Database {
     ) -> Result<JsonText, ApiError> {
         Ok(JsonText(self.row(user, sql, arguments).await?.try_get(0)?))
     }
+}
+
+fn parameters<'a>(
+    user: &'a User,
+    arguments: &'a [Option<&str>],
+) -> Vec<(&'a (dyn ToSql + Sync), Type)> {
+    let mut parameters: Vec<(&(dyn ToSql + Sync), Type)> = vec![(&user.id, Type::TEXT)];
+    parameters.extend(arguments.iter().map(|argument| (argument as _, Type::TEXT)));
+    parameters
 }
 
 /// JSON as Postgres wrote it. It is sent on unparsed, so no number passes through a float.

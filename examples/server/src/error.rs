@@ -16,6 +16,9 @@ pub struct ApiError {
     hint: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     detail: Option<Box<str>>,
+    /// For the operator's log only, since it may describe the schema.
+    #[serde(skip)]
+    cause: Option<anyhow::Error>,
 }
 
 fn status_of(sqlstate: &str) -> StatusCode {
@@ -41,6 +44,7 @@ impl ApiError {
             code: code.into(),
             hint: None,
             detail: None,
+            cause: None,
         }
     }
 
@@ -57,8 +61,9 @@ impl ApiError {
     }
 
     pub fn unauthorized(message: impl Into<String>) -> Self {
-        Self { status: StatusCode::UNAUTHORIZED, ..Self::new("28000", message) }
-            .with_hint("Send \"Authorization: Bearer TOKEN\", with an HS256 token that has \"sub\" and \"exp\".")
+        Self { status: StatusCode::UNAUTHORIZED, ..Self::new("28000", message) }.with_hint(
+            "Send \"Authorization: Bearer TOKEN\", with a JWT that has \"sub\" and \"exp\".",
+        )
     }
 
     pub fn feed_not_served(feed: &str) -> Self {
@@ -85,15 +90,26 @@ impl ApiError {
         }
     }
 
-    fn unavailable(cause: impl Into<anyhow::Error>) -> Self {
-        eprintln!("the database is unavailable: {:#}", cause.into());
-        Self::new("08006", "the database is unavailable").with_hint("Try again shortly.")
+    pub fn unavailable(cause: impl Into<anyhow::Error>) -> Self {
+        Self { cause: Some(cause.into()), ..Self::new("08006", "the database is unavailable") }
+            .with_hint("Try again shortly.")
     }
 
-    /// The cause is for the operator: it may describe the schema.
+    /// Not a 401, which could make an application sign its user out.
+    pub fn keys_unavailable() -> Self {
+        Self::new("08006", "the keys that verify tokens cannot be fetched")
+            .with_hint("Try again shortly.")
+    }
+
     fn internal(code: &str, cause: impl Into<anyhow::Error>) -> Self {
-        eprintln!("internal error {code}: {:#}", cause.into());
-        Self::new(code, "internal error").with_hint("The server's log has the cause.")
+        Self { cause: Some(cause.into()), ..Self::new(code, "internal error") }
+            .with_hint("The server's log has the cause.")
+    }
+
+    pub fn log(&self) {
+        if let Some(cause) = &self.cause {
+            eprintln!("{} ({}): {cause:#}", self.error, self.code);
+        }
     }
 }
 
@@ -140,6 +156,7 @@ impl From<JsonRejection> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
+        self.log();
         let mut response = (self.status, Json(&self)).into_response();
         let (name, value) = match self.status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),

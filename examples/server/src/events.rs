@@ -11,24 +11,22 @@ use serde_json::json;
 use crate::App;
 use crate::auth::User;
 use crate::hub::Event;
+use crate::subscription::Subscription;
 
 pub async fn stream(
     State(app): State<Arc<App>>,
     user: User,
 ) -> Sse<impl Stream<Item = Result<sse::Event, Infallible>>> {
-    let live = stream::unfold(app.hub.subscribe(&user.id), |mut subscription| async {
+    let subscription = Subscription::open(&app, &user, app.config.feeds.clone()).await;
+    let live = stream::unfold(subscription, |mut subscription| async {
         Some((subscription.next().await, subscription))
     });
     // Nothing is replayed, so each stream opens by telling its client to catch up.
     let events = stream::iter([Event::PULL])
         .chain(live)
-        .filter(move |event| std::future::ready(is_served(&app, event)))
-        .take_until(tokio::time::sleep(user.time_left()));
+        .take_until(tokio::time::sleep(user.time_left()))
+        .take_until(app.stopping.clone().cancelled_owned());
     Sse::new(events.map(|event| Ok(encode(event)))).keep_alive(KeepAlive::default())
-}
-
-fn is_served(app: &App, event: &Event) -> bool {
-    !matches!(event, Event::FeedChanged { feed: Some(feed) } if !app.feeds.contains(feed))
 }
 
 fn encode(event: Event) -> sse::Event {

@@ -1,11 +1,13 @@
-//! Hands events to the connected clients of each user. Publishing never waits: a client that falls
-//! behind loses its oldest events, and is told to pull instead.
+//! Hands each event to the clients that follow its topic. Publishing never waits: a client that
+//! falls behind loses its oldest events, and is told to pull instead.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
-use tokio::sync::broadcast::{Receiver, Sender};
+use tokio::sync::broadcast::{self, Receiver, Sender};
+use tokio::time::Instant;
 
 /// How far behind a client may fall before it loses events.
 const BACKLOG: usize = 64;
@@ -27,77 +29,121 @@ impl Event {
     pub const PULL: Self = Self::FeedChanged { feed: None };
 }
 
-#[derive(Default)]
-pub struct Hub {
-    channels: Mutex<HashMap<String, Sender<Event>>>,
+/// Whom an event is for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Everyone,
+    User(String),
+    Group { feed: String, group: String },
 }
 
-/// A token may spell a uuid in capitals, which Postgres does not.
-fn channel_of(user: &str) -> String {
-    uuid::Uuid::try_parse(user).map_or_else(|_| user.to_owned(), |id| id.to_string())
+impl Topic {
+    /// A token may spell a uuid in capitals, which Postgres does not.
+    pub fn user(id: &str) -> Self {
+        Self::User(uuid::Uuid::try_parse(id).map_or_else(|_| id.to_owned(), |id| id.to_string()))
+    }
+
+    /// In a `citext` or `char(n)` column, a row and a membership can spell one group in two ways.
+    pub fn group(feed: &str, group: &str) -> Self {
+        Self::Group { feed: feed.into(), group: group.trim_end_matches(' ').to_lowercase() }
+    }
+}
+
+pub struct Message {
+    pub topic: Topic,
+    pub event: Event,
+    pub sent_at: Instant,
+}
+
+impl Message {
+    fn new(topic: Topic, event: Event) -> Arc<Self> {
+        Arc::new(Self { topic, event, sent_at: Instant::now() })
+    }
+}
+
+/// For each topic, its inboxes by their numbers.
+type Followers = HashMap<Topic, HashMap<u64, Sender<Arc<Message>>>>;
+
+#[derive(Default)]
+pub struct Hub {
+    followers: Mutex<Followers>,
+    inboxes_made: AtomicU64,
+    is_cut_off: AtomicBool,
 }
 
 impl Hub {
-    fn channels(&self) -> MutexGuard<'_, HashMap<String, Sender<Event>>> {
-        self.channels.lock().unwrap_or_else(PoisonError::into_inner)
+    fn followers(&self) -> MutexGuard<'_, Followers> {
+        self.followers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn subscribe(self: &Arc<Self>, user: &str) -> Subscription {
-        let user = channel_of(user);
-        let receiver =
-            self.channels().entry(user.clone()).or_insert_with(|| Sender::new(BACKLOG)).subscribe();
-        Subscription { receiver, _cleanup: Cleanup { hub: Arc::clone(self), user } }
-    }
-
-    pub fn send(&self, user: &str, event: Event) {
-        if let Some(channel) = self.channels().get(&channel_of(user)) {
-            // It fails only when the last client has just left.
-            let _ = channel.send(event);
+    pub fn send(&self, topic: Topic, event: Event) {
+        let message = Message::new(topic, event);
+        for inbox in self.followers().get(&message.topic).into_iter().flat_map(HashMap::values) {
+            // It cannot fail: an inbox stops following before its receiver goes.
+            let _ = inbox.send(Arc::clone(&message));
         }
     }
 
-    pub fn send_to_all(&self, event: &Event) {
-        for channel in self.channels().values() {
-            let _ = channel.send(event.clone());
+    /// Whether the database's notifications fail to reach it.
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off.load(Ordering::Relaxed)
+    }
+
+    pub fn set_cut_off(&self, is_cut_off: bool) {
+        self.is_cut_off.store(is_cut_off, Ordering::Relaxed);
+    }
+}
+
+/// The events of one client.
+pub struct Inbox {
+    hub: Arc<Hub>,
+    number: u64,
+    topics: HashSet<Topic>,
+    sender: Sender<Arc<Message>>,
+    receiver: Receiver<Arc<Message>>,
+}
+
+impl Inbox {
+    pub fn new(hub: &Arc<Hub>) -> Self {
+        let (sender, receiver) = broadcast::channel(BACKLOG);
+        let number = hub.inboxes_made.fetch_add(1, Ordering::Relaxed);
+        Self { hub: Arc::clone(hub), number, topics: HashSet::new(), sender, receiver }
+    }
+
+    pub fn topics(&self) -> &HashSet<Topic> {
+        &self.topics
+    }
+
+    /// From now on it follows these topics, and no others.
+    pub fn follow(&mut self, topics: HashSet<Topic>) {
+        let mut followers = self.hub.followers();
+        for gained in topics.difference(&self.topics) {
+            followers.entry(gained.clone()).or_default().insert(self.number, self.sender.clone());
         }
-    }
-}
-
-pub struct Subscription {
-    receiver: Receiver<Event>,
-    // Fields are dropped in order, so by this one's turn the receiver no longer counts.
-    _cleanup: Cleanup,
-}
-
-impl Subscription {
-    pub async fn next(&mut self) -> Event {
-        self.receiver.recv().await.unwrap_or(Event::PULL)
+        for lost in self.topics.difference(&topics) {
+            let Some(inboxes) = followers.get_mut(lost) else { continue };
+            inboxes.remove(&self.number);
+            if inboxes.is_empty() {
+                followers.remove(lost);
+            }
+        }
+        self.topics = topics;
     }
 
-    /// Waits for a hint that concerns this feed.
-    pub async fn feed_changed(&mut self, wanted: &str) {
+    pub async fn next(&mut self) -> Arc<Message> {
         loop {
-            if let Event::FeedChanged { feed } = self.next().await
-                && feed.is_none_or(|feed| feed == wanted)
-            {
-                return;
+            match self.receiver.recv().await {
+                Ok(message) if self.topics.contains(&message.topic) => return message,
+                Ok(_no_longer_followed) => {}
+                Err(_fell_behind) => return Message::new(Topic::Everyone, Event::PULL),
             }
         }
     }
 }
 
-/// Forgets a user when their last client leaves.
-struct Cleanup {
-    hub: Arc<Hub>,
-    user: String,
-}
-
-impl Drop for Cleanup {
+impl Drop for Inbox {
     fn drop(&mut self) {
-        let mut channels = self.hub.channels();
-        if channels.get(&self.user).is_some_and(|channel| channel.receiver_count() == 0) {
-            channels.remove(&self.user);
-        }
+        self.follow(HashSet::new());
     }
 }
 
@@ -105,23 +151,29 @@ impl Drop for Cleanup {
 mod tests {
     use super::*;
 
+    fn inbox_of(hub: &Arc<Hub>, user: &str) -> Inbox {
+        let mut inbox = Inbox::new(hub);
+        inbox.follow([Topic::user(user)].into());
+        inbox
+    }
+
     #[test]
     fn letter_case_tells_names_apart_but_not_uuids() {
         for (user, hears) in [("A0EEBC99-9C0B-4EF8-BB6D-6BB9BD380A11", true), ("Alice", false)] {
             let hub = Arc::<Hub>::default();
-            let subscription = hub.subscribe(user);
-            hub.send(&user.to_lowercase(), Event::FeedChanged { feed: None });
-            assert_eq!(!subscription.receiver.is_empty(), hears, "{user}");
+            let inbox = inbox_of(&hub, user);
+            hub.send(Topic::user(&user.to_lowercase()), Event::PULL);
+            assert_eq!(!inbox.receiver.is_empty(), hears, "{user}");
         }
     }
 
     #[test]
     fn a_user_is_forgotten_when_their_last_client_leaves() {
         let hub = Arc::<Hub>::default();
-        let (first, second) = (hub.subscribe("alice"), hub.subscribe("alice"));
+        let (first, second) = (inbox_of(&hub, "alice"), inbox_of(&hub, "alice"));
         drop(first);
-        assert!(hub.channels().contains_key("alice"));
+        assert!(hub.followers().contains_key(&Topic::user("alice")));
         drop(second);
-        assert!(hub.channels().is_empty());
+        assert!(hub.followers().is_empty());
     }
 }

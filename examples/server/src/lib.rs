@@ -2,101 +2,80 @@
 //! stays in the database.
 
 mod auth;
+mod config;
 mod contacts;
+mod cors;
 mod database;
 mod demo_page;
 mod error;
 mod events;
 mod hub;
+mod jwks;
+mod lease;
 mod listener;
-mod sync;
+mod long_poll;
+mod marks;
+mod parameters;
+mod pull;
+mod push;
+mod routes;
+mod subscription;
 mod tables;
 
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderValue, header};
-use axum::middleware::map_response;
-use axum::response::Response;
-use axum::routing::{get, post};
+use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 
 pub use auth::{issue_token, issue_token_until};
-use error::ApiError;
-
-#[derive(Clone)]
-pub struct Config {
-    /// A Postgres URL, or a string of `key=value` pairs.
-    pub database_url: String,
-    /// The HS256 key that tokens are signed with.
-    pub jwt_secret: String,
-    /// The `aud` that tokens must have. With none, a token that has one is meant for someone else.
-    pub audience: Option<String>,
-    /// The feeds that may be asked for. A token's `sub` must mean the same user in each of them.
-    pub feeds: Vec<String>,
-    /// Connections for requests. One more listens for notifications.
-    pub pool_size: usize,
-    pub max_body_bytes: usize,
-    /// Whether to serve the two-device page at `/`.
-    pub demo_page: bool,
-}
-
-impl Config {
-    /// Serves the feed `default` only.
-    pub fn new(database_url: impl Into<String>, jwt_secret: impl Into<String>) -> Self {
-        Self {
-            database_url: database_url.into(),
-            jwt_secret: jwt_secret.into(),
-            audience: None,
-            feeds: vec![sync::DEFAULT_FEED.into()],
-            pool_size: 10,
-            max_body_bytes: 8 << 20,
-            demo_page: false,
-        }
-    }
-}
+pub use config::Config;
 
 struct App {
+    config: Config,
     verifier: auth::Verifier,
     database: database::Database,
     hub: Arc<hub::Hub>,
-    feeds: Vec<String>,
+    /// Ends event streams and long polls, which would otherwise hold up a shutdown.
+    stopping: CancellationToken,
 }
 
-/// Serves until it is dropped. It fails at the start if the database cannot be reached, and rides
-/// out any later outage.
+/// Serves until it is dropped. It fails at the start if the database or the published keys cannot
+/// be reached, and rides out any later outage.
 pub async fn serve(listener: TcpListener, config: Config) -> anyhow::Result<()> {
+    serve_until(listener, config, std::future::pending()).await
+}
+
+/// The same, until `stop` resolves. It then takes no more requests, and finishes those that it has.
+pub async fn serve_until(
+    listener: TcpListener,
+    config: Config,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
     let endpoint = database::Endpoint::parse(&config.database_url)?;
     let notifications =
         listener::Listener::connect(&endpoint).await.context("cannot connect to the database")?;
     let app = Arc::new(App {
-        verifier: auth::Verifier::new(&config.jwt_secret, config.audience.as_deref()),
-        database: database::Database::new(endpoint.clone(), config.pool_size)?,
+        verifier: auth::Verifier::new(&config).await?,
+        database: database::Database::new(endpoint.clone(), &config)?,
         hub: Arc::default(),
-        feeds: config.feeds,
+        stopping: CancellationToken::new(),
+        config,
     });
-    let routes = Router::new()
-        .route("/api/sync", get(sync::pull).post(sync::push))
-        .route("/api/events", get(events::stream))
-        .route("/api/v1/contacts", get(contacts::list))
-        .route("/api/v1/contacts/read", post(contacts::mark_read))
-        .route("/api/v1/contacts/unread", post(contacts::mark_unread))
-        .merge(if config.demo_page { demo_page::routes() } else { Router::new() })
-        .fallback(async || ApiError::no_route())
-        .method_not_allowed_fallback(async || ApiError::wrong_method())
-        .layer(DefaultBodyLimit::max(config.max_body_bytes))
-        .layer(map_response(forbid_caching))
-        .with_state(Arc::clone(&app));
+    // Events and the ends of compressed answers are small writes, which Nagle's algorithm would hold back.
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let serving = axum::serve(listener, routes::all(&app)?)
+        .with_graceful_shutdown(app.stopping.clone().cancelled_owned());
+    let out_of_patience = async {
+        stop.await;
+        app.stopping.cancel();
+        tokio::time::sleep(app.config.shutdown_grace).await;
+        eprintln!("stopping with requests unanswered");
+    };
     tokio::select! {
-        served = axum::serve(listener, routes) => Ok(served?),
+        served = serving => Ok(served?),
+        () = out_of_patience => Ok(()),
         never = notifications.relay_forever(&endpoint, &app.hub) => match never {},
     }
-}
-
-/// The same URL has another answer for each user, and after each write.
-async fn forbid_caching(mut response: Response) -> Response {
-    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
 }

@@ -13,7 +13,7 @@ use tokio_postgres::{AsyncMessage, Client, Connection, Notification, Socket};
 
 use crate::contacts;
 use crate::database::Endpoint;
-use crate::hub::{Event, Hub};
+use crate::hub::{Event, Hub, Topic};
 
 const LISTEN: &str = "LISTEN sync_changed; LISTEN read_watermark_changed";
 const CLOSED: &str = "the database closed the connection";
@@ -43,9 +43,11 @@ impl Listener {
         loop {
             let Err(error) = self.relay(hub).await;
             eprintln!("lost the LISTEN connection: {error:#}");
+            hub.set_cut_off(true);
             self = Self::reconnect(endpoint).await;
+            hub.set_cut_off(false);
             // Only now: a client that pulled any earlier could miss a commit that nobody was listening for.
-            hub.send_to_all(&Event::PULL);
+            hub.send(Topic::Everyone, Event::PULL);
         }
     }
 
@@ -98,22 +100,38 @@ struct Payload {
     feed: Option<String>,
     table: Option<String>,
     user: Option<String>,
+    group: Option<String>,
     peer: Option<Value>,
     row_id: Option<Value>,
 }
 
-fn publish(notification: &Notification, hub: &Hub) {
-    let Ok(Payload { feed, table, user, peer, row_id }) =
-        serde_json::from_str(notification.payload())
-    else {
-        return eprintln!("ignored a malformed notification on {}", notification.channel());
-    };
-    // An event that cannot be addressed goes to all, and so must say nothing but "pull".
-    let Some(user) = user else { return hub.send_to_all(&Event::FeedChanged { feed }) };
-    match (table.as_deref(), peer, row_id) {
-        (Some(contacts::TABLE), Some(peer), Some(row_id)) => {
-            hub.send(&user, Event::WatermarkAdvanced { peer, row_id })
+impl Payload {
+    fn addressed(self) -> (Topic, Event) {
+        match self {
+            Self {
+                user: Some(user),
+                table: Some(table),
+                peer: Some(peer),
+                row_id: Some(row_id),
+                ..
+            } if table == contacts::TABLE => {
+                (Topic::user(&user), Event::WatermarkAdvanced { peer, row_id })
+            }
+            Self { user: Some(user), feed, .. } => {
+                (Topic::user(&user), Event::FeedChanged { feed })
+            }
+            Self { group: Some(group), feed: Some(feed), .. } => {
+                (Topic::group(&feed, &group), Event::FeedChanged { feed: Some(feed) })
+            }
+            // An event that cannot be addressed goes to all, and so must say nothing but "pull".
+            Self { feed, .. } => (Topic::Everyone, Event::FeedChanged { feed }),
         }
-        _ => hub.send(&user, Event::FeedChanged { feed }),
+    }
+}
+
+fn publish(notification: &Notification, hub: &Hub) {
+    match serde_json::from_str(notification.payload()).map(Payload::addressed) {
+        Ok((topic, event)) => hub.send(topic, event),
+        Err(_) => eprintln!("ignored a malformed notification on {}", notification.channel()),
     }
 }

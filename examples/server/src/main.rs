@@ -1,25 +1,29 @@
 //! The command line.
 
+use std::io;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::{Args, Parser};
-use syncfeed_server::{Config, issue_token, serve};
+use syncfeed_server::{Config, issue_token, serve_until};
 use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
 
 /// A reference HTTP server over pg_syncfeed.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
     /// Serve the API.
-    Serve(ServeOptions),
+    Serve(Box<ServeOptions>),
     /// Print a token for a user, valid for a day.
     Token {
         user: String,
-        #[command(flatten)]
-        secret: Secret,
+        /// The HS256 key to sign with, 32 bytes or more.
+        #[arg(long, env = "SYNCFEED_JWT_SECRET", hide_env_values = true)]
+        jwt_secret: String,
     },
 }
 
@@ -28,8 +32,20 @@ struct ServeOptions {
     /// The database, as a URL or as key=value pairs.
     #[arg(long, env = "DATABASE_URL", hide_env_values = true)]
     database_url: String,
-    #[command(flatten)]
-    secret: Secret,
+    /// The key of HS256 tokens, 32 bytes or more.
+    #[arg(
+        long,
+        env = "SYNCFEED_JWT_SECRET",
+        hide_env_values = true,
+        required_unless_present = "jwks_url"
+    )]
+    jwt_secret: Option<String>,
+    /// Where the keys of RS256 and ES256 tokens are published.
+    #[arg(long, env = "SYNCFEED_JWKS_URL")]
+    jwks_url: Option<String>,
+    /// The "iss" claim that tokens must have.
+    #[arg(long)]
+    issuer: Option<String>,
     /// The "aud" claim that tokens must have.
     #[arg(long)]
     audience: Option<String>,
@@ -42,46 +58,62 @@ struct ServeOptions {
     /// Database connections for requests.
     #[arg(long, default_value = "10")]
     pool_size: NonZeroUsize,
-    /// Serve the two-device page at /.
+    /// Seconds that a query may take, or 0 for no limit [default: the role's setting, or else 30].
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(..=86_400))]
+    statement_timeout: Option<u64>,
+    /// A web origin whose pages may call the API, such as https://app.example; repeat it for several.
+    #[arg(long = "allow-origin", value_name = "ORIGIN")]
+    allowed_origins: Vec<String>,
+    /// Serve the demo page at /.
     #[arg(long)]
     demo_page: bool,
 }
 
-#[derive(Args)]
-struct Secret {
-    /// The HS256 key of tokens, 32 bytes or more.
-    #[arg(long, env = "SYNCFEED_JWT_SECRET", hide_env_values = true)]
-    jwt_secret: String,
+/// Anyone with one token can try keys against it offline, so a short key will be found.
+fn checked(secret: String) -> anyhow::Result<String> {
+    ensure!(secret.len() >= 32, "the JWT secret must have at least 32 bytes");
+    Ok(secret)
 }
 
-impl Secret {
-    /// Anyone with one token can try keys against it offline, so a short key will be found.
-    fn checked(self) -> anyhow::Result<String> {
-        ensure!(self.jwt_secret.len() >= 32, "the JWT secret must have at least 32 bytes");
-        Ok(self.jwt_secret)
-    }
+/// Resolves at SIGTERM or Ctrl-C.
+fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
 }
 
 #[tokio::main]
 async fn run_server(options: ServeOptions) -> anyhow::Result<()> {
+    let secret = options.jwt_secret.map(checked).transpose()?;
     let config = Config {
+        jwks_url: options.jwks_url,
+        issuer: options.issuer,
         audience: options.audience,
+        allowed_origins: options.allowed_origins,
         demo_page: options.demo_page,
         feeds: options.feeds,
         pool_size: options.pool_size.get(),
-        ..Config::new(options.database_url, options.secret.checked()?)
+        statement_timeout: options.statement_timeout.map(Duration::from_secs),
+        ..Config::new(options.database_url, secret.unwrap_or_default())
     };
-    let address = options.listen;
+    let (address, stop) = (options.listen, stop_signal()?);
     let listener =
         TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     println!("listening on http://{}", listener.local_addr()?);
-    serve(listener, config).await
+    serve_until(listener, config, stop).await
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
-        Command::Serve(options) => run_server(options)?,
-        Command::Token { user, secret } => println!("{}", issue_token(&secret.checked()?, &user)?),
+        Command::Serve(options) => run_server(*options)?,
+        Command::Token { user, jwt_secret } => {
+            println!("{}", issue_token(&checked(jwt_secret)?, &user)?)
+        }
     }
     Ok(())
 }

@@ -26,6 +26,9 @@ fn every_route_needs_a_token() {
         ("GET", "/api/sync"),
         ("GET", "/api/sync?since=2020-01-01"),
         ("POST", "/api/sync"),
+        ("POST", "/api/sync/fetch"),
+        ("POST", "/api/sync/read"),
+        ("POST", "/api/sync/unread"),
         ("GET", "/api/events"),
         ("GET", "/api/v1/contacts"),
         ("POST", "/api/v1/contacts/read"),
@@ -68,6 +71,16 @@ fn a_configured_audience_is_required() {
     };
     server.bearer(&meant_for("sync")).get("/api/sync").ok();
     server.bearer(&meant_for("billing")).get("/api/sync").fails(401, "28000");
+    server.user("alice").get("/api/sync").fails(401, "28000");
+}
+
+#[test]
+fn a_configured_issuer_is_required() {
+    let server = Server::start_with(|config| config.issuer = Some("us".into()));
+    let from =
+        |issuer| signed(Algorithm::HS256, json!({"sub": "alice", "exp": later(), "iss": issuer}));
+    server.bearer(&from("us")).get("/api/sync").ok();
+    server.bearer(&from("them")).get("/api/sync").fails(401, "28000");
     server.user("alice").get("/api/sync").fails(401, "28000");
 }
 
@@ -119,6 +132,7 @@ fn only_the_configured_feeds_are_served() {
     );
     assert!(alice.get("/api/sync?feed=teams").fails(403, "42501").contains("\"teams\""));
     alice.post("/api/sync?feed=teams", push("plans")).fails(403, "42501");
+    alice.post("/api/sync/fetch?feed=teams", json!({})).fails(403, "42501");
     alice.get("/api/sync?feed=empty").fails(409, "55000");
 }
 

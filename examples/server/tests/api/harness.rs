@@ -1,11 +1,13 @@
 //! A server in this process, and clients of it.
 
-use std::io::{BufRead, BufReader, Lines};
+use std::io::{BufRead, BufReader, Lines, Write, read_to_string};
+use std::net::TcpStream;
 use std::time::Duration;
 
+use flate2::read::GzDecoder;
 use serde_json::{Value, json};
 use syncfeed_server::{Config, issue_token, serve};
-use syncfeed_tests::{Cluster, Session};
+use syncfeed_tests::{Cluster, Session, wait_until};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
 use ureq::http::{HeaderMap, Request, Response};
@@ -13,6 +15,8 @@ use ureq::{Agent, Body, BodyReader};
 
 pub const SECRET: &str = "a key that only these tests sign with";
 pub const LISTENERS: &str = "pg_stat_activity WHERE application_name = 'syncfeed-server listener'";
+pub const BLOCKED: &str = "pg_stat_activity WHERE wait_event_type = 'Lock'";
+pub const LOG_STATEMENTS: &str = "ALTER ROLE syncfeed_app SET log_statement = 'all'";
 
 /// Shorter than the longest `wait`, so a long poll that is never woken fails its test.
 const PATIENCE: Duration = Duration::from_secs(45);
@@ -36,6 +40,7 @@ impl Server {
         let mut db = cluster.connect();
         db.run(include_str!("../../schema.sql"));
         db.run(include_str!("../../seed.sql"));
+        db.run(LOG_STATEMENTS);
 
         let database_url =
             format!("host={} user=syncfeed_app dbname=postgres", cluster.path().display());
@@ -48,16 +53,25 @@ impl Server {
         Self { _runtime: runtime, url, db, cluster }
     }
 
+    /// Adds the channel `poetry`, of which Alice is the one member.
+    pub fn with_channels(mut self) -> Self {
+        self.db.run(include_str!("../../channels.sql"));
+        self.db.run(include_str!("../../seed-channels.sql"));
+        // They notify, and no test is to hear of it.
+        self.events_so_far("nobody", &mut self.user("nobody").events());
+        self
+    }
+
     pub fn user(&self, user: &str) -> Client {
         self.bearer(&issue_token(SECRET, user).unwrap())
     }
 
     pub fn bearer(&self, token: &str) -> Client {
-        Client { url: self.url.clone(), authorization: Some(format!("Bearer {token}")) }
+        self.anonymous().with_header("Authorization", &format!("Bearer {token}"))
     }
 
     pub fn anonymous(&self) -> Client {
-        Client { url: self.url.clone(), authorization: None }
+        Client::at(&self.url)
     }
 
     /// Ends the LISTEN connection, and keeps the server from making another.
@@ -96,30 +110,56 @@ impl Server {
 #[derive(Clone)]
 pub struct Client {
     pub url: String,
-    pub authorization: Option<String>,
+    headers: Vec<(&'static str, String)>,
 }
 
 impl Client {
+    pub fn at(url: &str) -> Self {
+        Self { url: url.into(), headers: Vec::new() }
+    }
+
+    pub fn with_header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.into()));
+        self
+    }
+
+    /// Sends a request and reads no answer. Dropping the socket hangs up.
+    pub fn start_posting(&self, path: &str, body: Value) -> TcpStream {
+        let mut socket = TcpStream::connect(self.url.trim_start_matches("http://")).unwrap();
+        let (body, mut head) =
+            (body.to_string(), format!("POST {path} HTTP/1.1\r\nHost: test\r\n"));
+        for (name, value) in &self.headers {
+            head += &format!("{name}: {value}\r\n");
+        }
+        let length = body.len();
+        write!(
+            socket,
+            "{head}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
+        )
+        .unwrap();
+        socket
+    }
+
     fn open(&self, method: &str, path: &str, body: &[u8], patience: Duration) -> Response<Body> {
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .timeout_global(Some(patience))
             .proxy(None);
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
-        if let Some(authorization) = &self.authorization {
-            request = request.header("Authorization", authorization);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
         }
         let request = request.header("Content-Type", "application/json").body(body).unwrap();
         config.build().new_agent().run(request).unwrap()
     }
 
     pub fn send(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Reply {
-        let (head, mut body) = self.open(method, path, body.as_ref(), PATIENCE).into_parts();
-        Reply {
-            status: head.status.as_u16(),
-            headers: head.headers,
-            text: body.read_to_string().unwrap(),
-        }
+        let (head, body) = self.open(method, path, body.as_ref(), PATIENCE).into_parts();
+        let text = match head.headers.get("content-encoding") {
+            Some(_) => read_to_string(GzDecoder::new(body.into_reader())),
+            None => read_to_string(body.into_reader()),
+        };
+        Reply { status: head.status.as_u16(), headers: head.headers, text: text.unwrap() }
     }
 
     pub fn get(&self, path: &str) -> Reply {
@@ -194,6 +234,23 @@ impl Iterator for EventStream {
 
 pub fn feed_changed(feed: Option<&str>) -> (String, Value) {
     ("feed-changed".into(), json!({"feed": feed}))
+}
+
+/// Waits until the server's first pull has come and gone, which leaves a long poll waiting.
+pub fn wait_until_polled(cluster: &Cluster, db: &mut Session) {
+    wait_until("the server has pulled", || {
+        let log = cluster.log();
+        log.contains("SELECT sync_pull($1") || log.contains("SELECT sync_fetch($1")
+    });
+    db.wait_for(
+        "SELECT count(*) = 1 FROM pg_stat_activity WHERE usename = 'syncfeed_app' AND state = 'idle' AND query = 'COMMIT'",
+    );
+}
+
+/// A push that sets the page of Alice's book `emma`.
+pub fn turning_to(page: u32) -> Value {
+    let data = json!({"page": page, "updated_at": "2024-02-01Z"});
+    json!({"changes": [{"table": "books", "op": "update", "key": {"id": "emma"}, "data": data}]})
 }
 
 pub fn cursor_of(page: &Value) -> String {

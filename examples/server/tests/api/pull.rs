@@ -5,7 +5,7 @@ use std::thread::{JoinHandle, spawn};
 use serde_json::{Value, json};
 use syncfeed_tests::{Device, wait_until};
 
-use crate::harness::{Server, book_changes, cursor_of};
+use crate::harness::{Server, book_changes, cursor_of, wait_until_polled};
 
 #[test]
 fn pages_lead_to_all_rows_and_then_to_changes() {
@@ -109,9 +109,7 @@ fn waiting_poll(server: &mut Server) -> JoinHandle<Value> {
     let (alice, path) =
         (server.user("alice"), format!("/api/sync?wait=60&cursor={}", device.cursor.unwrap()));
     let poll = spawn(move || alice.get(&path).ok());
-    server.db.wait_for(
-        "SELECT count(*) = 1 FROM pg_stat_activity WHERE usename = 'syncfeed_app' AND state = 'idle' AND query = 'COMMIT'",
-    );
+    wait_until_polled(&server.cluster, &mut server.db);
     poll
 }
 
