@@ -72,5 +72,22 @@ need_pgbouncer() {
 # Runs cargo on every crate but those that link only inside a server: workspace_cargo COMMAND [ARGUMENT...]
 workspace_cargo() { (cd "$ROOT" && cargo "$1" --workspace --exclude pg_syncfeed --exclude syncfeed-pg "${@:2}"); }
 
+# Prints the path of the reference server: reference_server [release]
+# With SYNCFEED_NO_BUILD set, that is the one last built, as by the tests.
+reference_server() {
+    if [ -z "${SYNCFEED_NO_BUILD:-}" ]; then
+        need_program pkg-config pkg-config
+        say "building the server"
+        (cd "$ROOT" && cargo build --quiet --package syncfeed-server ${1:+"--$1"})
+    fi
+    echo "${CARGO_TARGET_DIR:-$ROOT/target}/${1:-debug}/syncfeed-server"
+}
+
+# Installs what the lock file of a folder names, unless that has been done: need_node_modules FOLDER
+need_node_modules() {
+    need_program npm npm
+    [ "$1/node_modules/.package-lock.json" -nt "$1/package-lock.json" ] || (cd "$1" && npm ci --silent --no-audit --no-fund)
+}
+
 # Runs a command that must reach only the clusters that it starts itself.
 without_libpq_settings() { (unset "${!PG@}" && "$@"); }

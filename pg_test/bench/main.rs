@@ -19,7 +19,7 @@ use measure::Bench;
 
 type Part = (&'static str, fn(&mut Bench));
 
-const PARTS: [Part; 10] = [
+const PARTS: [Part; 11] = [
     ("reading", reading::run),
     ("writing", writing::run),
     ("watermarks", writing::watermarks),
@@ -30,6 +30,7 @@ const PARTS: [Part; 10] = [
     ("sharing", sharing::run),
     ("parents", parents::run),
     ("filters", filters::run),
+    ("browser", reading::browser),
 ];
 
 /// These take minutes each, and run only when they are named.

@@ -156,3 +156,9 @@ pub fn mirror(bench: &mut Bench) {
         .env("PGDATABASE", "postgres");
     print!("{}", Cluster::run(&mut script));
 }
+
+/// The JavaScript client, which starts a cluster of its own from the extension that is built.
+pub fn browser(_: &mut Bench) {
+    let mut script = std::process::Command::new(syncfeed_tests::repository().join("clients/js/bench/run"));
+    print!("{}", Cluster::run(script.env("SYNCFEED_NO_BUILD", "1").env_remove("SYNCFEED_DEBUG")));
+}

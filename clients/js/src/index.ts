@@ -1,0 +1,13 @@
+export { type ChangeOptions, type Schema, type SyncClient, openClient } from "./client.js";
+export { type Problem, SyncError } from "./error.js";
+export { parse as parseJson, stringify as stringifyJson } from "./json.js";
+export type { Notice } from "./local/outcomes.js";
+export type { ReadColumns } from "./local/overlay.js";
+export type { ClientOptions } from "./options.js";
+export type * from "./protocol.js";
+export type { Status } from "./status.js";
+export { indexedDbStore } from "./stores/indexed-db.js";
+export { memoryStore } from "./stores/memory.js";
+export type { Store, Transaction } from "./stores/store.js";
+export { type PostgrestOptions, postgrestTransport } from "./transports/postgrest.js";
+export { type ServerOptions, serverTransport } from "./transports/server.js";

@@ -1,0 +1,66 @@
+// What the server's answers mean: for the screen until the next pull, and for the user.
+
+import type { Problem } from "../error.js";
+import { type Answer, type Change, type Edit, type Outcome, type Row, isMark } from "../protocol.js";
+import { rowIdIn } from "./keys.js";
+import { markAnswered } from "./queue.js";
+import { type Ledger, NOTICES, rowsOf } from "./records.js";
+import { keyOf } from "./state.js";
+
+/** An edit that was not written as it was made. It is kept until it is dismissed. */
+export interface Notice {
+  id: number;
+  outcome: Exclude<Outcome, "applied">;
+  /** As it was queued. Passing it to `edit` tries it again. */
+  edit: Edit;
+  /** The mirror's row with this edit laid over it. It is null for a delete or a mark. */
+  mine: Row | null;
+  /** The row that the server kept, or for `rejected` the mirror's. It is null if there is none that the user may read. */
+  theirs: Row | null;
+  /** Why it was `rejected`. */
+  error?: Problem;
+}
+
+export function rejection(problem: Problem): Answer {
+  return { outcome: "rejected", key: null, data: { ...problem } };
+}
+
+/** The answers are to the first edits that have none, in order. */
+export async function settle(ledger: Ledger, answered: [Edit, Answer][]): Promise<void> {
+  const notices: Notice[] = [];
+  let id = ledger.state.edits.answered;
+  for (const [edit, { outcome, data }] of answered) {
+    id += 1;
+    if (outcome === "applied") continue;
+    const mirrored = isMark(edit) ? null : await mirroredRow(ledger, edit);
+    const mine =
+      isMark(edit) || edit.op === "delete"
+        ? null
+        : { ...(edit.op !== "insert" && mirrored), ...edit.key, ...edit.data };
+    const verdict = outcome === "rejected" ? { theirs: mirrored, error: data as unknown as Problem } : { theirs: data };
+    notices.push({ id, outcome, edit, mine, ...verdict });
+  }
+  await ledger.put(
+    NOTICES,
+    notices.map((notice) => [String(notice.id), notice]),
+  );
+  await markAnswered(
+    ledger,
+    answered.map(([edit, answer]) => effectOf(edit, answer)),
+  );
+}
+
+async function mirroredRow(ledger: Ledger, { table, key, data }: Change): Promise<Row | null> {
+  const id = rowIdIn({ ...data, ...key }, keyOf(ledger.state, table) ?? []);
+  return id === undefined ? null : ((await ledger.get<Row>(rowsOf(table), id)) ?? null);
+}
+
+/** A lost edit gives way to the winning row at once. Merely dropping it would show the old row in between. */
+function effectOf(edit: Edit, { outcome, key, data }: Answer): Edit | undefined {
+  if (outcome === "rejected") return undefined;
+  if (isMark(edit)) return edit;
+  const row = { table: edit.table, key: key ?? edit.key };
+  if (data) return { ...row, op: "upsert", data };
+  if (outcome === "gone") return { ...row, op: "delete" };
+  return outcome === "applied" || outcome === "merged" ? { ...edit, ...row } : undefined;
+}
