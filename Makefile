@@ -9,7 +9,7 @@ help: ## list these targets
 demo: ## tell the story on a throwaway cluster
 	@scripts/demo
 
-demo-web: ## two devices side by side in a browser
+demo-web: ## three devices side by side in a browser
 	@scripts/demo-web
 
 psql: ## a throwaway cluster to play in

@@ -48,8 +48,8 @@ export const test = base.extend({
     { scope: "worker", timeout: 0 },
   ],
   demo: async ({ running }, use) => {
-    const seed = inRepository("examples/server/seed.sql");
-    running.psql("-c", "TRUNCATE books, contacts, messages RESTART IDENTITY", "-f", seed);
+    const seeds = ["seed", "seed-channels"].flatMap((name) => ["-f", inRepository(`examples/server/${name}.sql`)]);
+    running.psql("-c", "TRUNCATE books, contacts, messages, channels, members, posts RESTART IDENTITY", ...seeds);
     await use(running);
   },
 });

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { expect } from "@playwright/test";
+import { open } from "./devices.js";
 import { inRepository, startDemo, test } from "./fixtures.js";
 
 /** In the manual, `…` stands for any text, and white space does not count. */
@@ -22,11 +23,13 @@ test("the examples of docs/server.md print what it shows", ({ demo }) => {
   });
 });
 
-test("stopping the demo leaves neither its server nor its cluster", async () => {
+test("stopping the demo leaves neither its server nor its cluster, and the page says so", async ({ page }) => {
   const demo = await startDemo();
   const serving = () => fetch(demo.page).then(Boolean, () => false);
   expect([await serving(), existsSync(demo.cluster)]).toEqual([true, true]);
+  const devices = await open(page, demo);
   await demo.stop();
+  for (const { status } of devices) await expect(status).toContainText("no connection");
   expect(existsSync(demo.cluster)).toBe(false);
   await expect.poll(serving).toBe(false);
 });
