@@ -159,6 +159,7 @@ pub fn mirror(bench: &mut Bench) {
 
 /// The JavaScript client, which starts a cluster of its own from the extension that is built.
 pub fn browser(_: &mut Bench) {
-    let mut script = std::process::Command::new(syncfeed_tests::repository().join("clients/js/bench/run"));
+    let mut script =
+        std::process::Command::new(syncfeed_tests::repository().join("clients/js/bench/run"));
     print!("{}", Cluster::run(script.env("SYNCFEED_NO_BUILD", "1").env_remove("SYNCFEED_DEBUG")));
 }
