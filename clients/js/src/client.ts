@@ -25,12 +25,22 @@ export async function openClient<Tables extends Schema<Tables> = Record<string, 
   options: ClientOptions,
 ): Promise<SyncClient<Tables>> {
   const settings = settingsOf(options);
-  const records = await Records.open(options.store, settings.user);
-  const session = new Session(records, options.store.name, await records.read(({ state }) => state), settings);
-  const client = new SyncClient<Tables>(session, settings);
-  if (options.selection) await client.select(options.selection);
-  await session.refresh();
-  return client;
+  const { store, selection } = options;
+  try {
+    const records = await Records.open(store, settings.user);
+    if (selection) await records.write(({ state }) => select(state, selection));
+    const session = new Session(records, store.name, await records.read(({ state }) => state), settings);
+    await session.refresh();
+    return new SyncClient<Tables>(session, settings);
+  } catch (error) {
+    await store.close?.();
+    throw error;
+  }
+}
+
+function select(state: State, selection: Selection): void {
+  state.selection = selection;
+  state.syncsAsked += 1;
 }
 
 export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
@@ -135,10 +145,7 @@ export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
   /** Changes which rows are synced, for all tabs. */
   async select(selection: Selection): Promise<void> {
     checkSelection(selection);
-    await this.#alter((state) => {
-      state.selection = selection;
-      state.syncsAsked += 1;
-    });
+    await this.#alter((state) => select(state, selection));
   }
 
   /** Stops all traffic, in all tabs and across reloads. Edits are still taken. */

@@ -1,3 +1,12 @@
+// The package's exports. Each part below uses only those after it:
+//
+//   client.ts     what an application calls
+//   session.ts    one tab's life: its status, and its turn to lead
+//   sync/         the leader's loop, pushing and pulling, and the link between tabs
+//   local/        what a device keeps (records, state, mirror, queue, outcomes) and what a tab shows (screen, overlay)
+//   transports/   the ways to the database
+//   stores/       the places to keep it all
+
 export { type ChangeOptions, type Schema, type SyncClient, openClient } from "./client.js";
 export { type Problem, SyncError } from "./error.js";
 export { parse as parseJson, stringify as stringifyJson } from "./json.js";

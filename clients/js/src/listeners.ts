@@ -17,10 +17,6 @@ export class Listeners<T> {
     return () => void this.#all.delete(entry);
   }
 
-  clear(): void {
-    this.#all.clear();
-  }
-
   publish(value: T): void {
     this.#value = value;
     // A listener may publish a newer value, which then is the one that the others get.

@@ -56,4 +56,5 @@ export function settingsOf(options: ClientOptions): Settings {
 
 export function checkSelection(selection: Selection): void {
   refuseUnknown(selection, ["tables", "groups", "filter"], "a selection");
+  if (selection.tables?.length === 0) throw invalid("the selection has no table", 'Name one, or leave "tables" out.');
 }

@@ -84,7 +84,7 @@ export class Session {
   update(): void {
     const report = { ...this.#report, problem: this.#storeProblem ?? this.#report.problem };
     const status = this.#ending
-      ? endedStatus(this.#ending)
+      ? endedStatus(this.#ending, this.status)
       : statusOf(this.screen.state, this.screen.unsavedCount, report);
     if (stringify(status) !== stringify(this.status)) this.status = status;
     this.#statusListeners.publish(this.status);
@@ -127,19 +127,27 @@ export class Session {
       this.#candidacy = this.#leader = undefined;
       this.#report = FIRST_REPORT;
     } else if (!this.#candidacy) {
-      const { signal } = (this.#candidacy = new AbortController());
+      this.#candidacy = new AbortController();
       const fail = (error: unknown): Promise<void> => this.refresh({ ...FIRST_REPORT, problem: problemOf(error) });
-      this.#tabs.whenLeading(signal, () => this.#lead(signal)).catch(fail);
+      this.#takeTurns(this.#candidacy.signal).catch(fail);
     }
   }
 
-  async #lead(signal: AbortSignal): Promise<void> {
-    if (signal.aborted) return;
-    const link = { ...this.#settings, records: this.records, signal };
-    this.#leader = new Leader(link, this.screen.state, this.#editsAtOpening, (report) => {
+  async #takeTurns(candidacy: AbortSignal): Promise<void> {
+    while (!candidacy.aborted) await this.#tabs.whenLeading(candidacy, () => this.#lead(candidacy));
+  }
+
+  async #lead(candidacy: AbortSignal): Promise<void> {
+    if (candidacy.aborted) return;
+    const term = new AbortController();
+    candidacy.addEventListener("abort", () => term.abort(), { signal: term.signal });
+    const link = { ...this.#settings, records: this.records, signal: term.signal };
+    const handover = { state: this.screen.state, report: this.#report, editsAtOpening: this.#editsAtOpening };
+    this.#leader = new Leader(link, handover, (report) => {
       this.#tabs.tellOthers(report);
       void this.refresh(report);
     });
     await this.#leader.run();
+    term.abort();
   }
 }

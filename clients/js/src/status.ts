@@ -28,6 +28,8 @@ export function statusOf(stored: State, unsaved: number, report: Report): Status
   return { ...facts, state: hasWork ? "syncing" : "in-sync" };
 }
 
-export function endedStatus(state: Ending): Status {
-  return { state, unsent: 0, received: 0, isLoaded: false };
+/** A closed client's store keeps what it had. */
+export function endedStatus(state: Ending, { unsent, isLoaded }: Status): Status {
+  const isKept = state === "closed";
+  return { state, unsent: isKept ? unsent : 0, received: 0, isLoaded: isKept && isLoaded };
 }

@@ -31,11 +31,11 @@ class Tab {
     page.on("request", (request) => request.url().includes("/api/") && this.requests.push(request.url()));
   }
 
-  async load(url) {
+  async load(url, token = tokenOf("alice")) {
     await this.page.goto(url ?? this.page.url());
     await this.page.evaluate(openClientIn, {
       url: this.world.url,
-      token: tokenOf("alice"),
+      token,
       backoff: QUICK,
       pollInterval: NEVER,
     });
@@ -169,4 +169,17 @@ test("pausing and signing out hold for all tabs, and signing out leaves nothing 
     return result(database.transaction("records").objectStore("records").count());
   });
   assert.equal(count, 0);
+});
+
+test("a leader whose token has expired hands over to a tab that has a good one", async (t) => {
+  const {
+    context,
+    world,
+    tabs: [leader],
+  } = await start(t, 1);
+  await leader.load(undefined, tokenOf("alice", -10));
+  await leader.shows({ state: "failing" });
+  await new Tab(await context.newPage(), world).load(leader.page.url());
+  await world.sql("DELETE FROM books WHERE id = 'emma'");
+  await leader.shows({ state: "in-sync", titles: ["Moby-Dick"] });
 });

@@ -256,6 +256,9 @@ test("a bad edit or option is refused at once, with a hint, and queues nothing",
     [() => client.edit([good, { ...good, op: "put" }]), /no op "put"/],
     [() => client.edit({ ...good, values: {} }), /does not take "values"/],
     [() => client.insert("notes", { body: "é".repeat(2 << 20) }), /larger than 4 MiB/],
+    [() => client.insert("notes", { body: "hi 😀".slice(0, 4) }), /cannot store/],
+    [() => client.insert("notes", { details: { "\\\0": 1 } }), /cannot store/],
+    [() => client.select({ tables: [] }), /no table/],
     [() => client.markRead("books", "club", 1), /cannot be marked read/],
     [() => client.markRead("contacts", "club", 1.5), /not a row's id/],
     [() => client.markRead("contacts", "club"), /not a row's id/],
@@ -268,4 +271,7 @@ test("a bad edit or option is refused at once, with a hint, and queues nothing",
     await assert.rejects(attempt, { name: "SyncError", code: "invalid", message, hint: /\.$/ });
   }
   assert.equal(client.status.unsent, 0);
+  await client.insert("notes", { body: "😀 \\u0000" });
+  await client.close();
+  assert.deepEqual([client.status.state, client.status.unsent], ["closed", 1]);
 });

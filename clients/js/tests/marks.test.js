@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Network } from "./support/network.js";
-import { World, noticesOf } from "./support/world.js";
+import { READS, World, noticesOf } from "./support/world.js";
 
 const STORED =
   "SELECT last_read_row_id || ' ' || marked_unread FROM contacts WHERE (user_id, peer) = ('alice', 'club')";
@@ -40,6 +40,7 @@ test("marks keep their place among changes, and a run of reads is one request", 
   for (const rowId of [1, 2, 3]) await client.markRead("contacts", "club", rowId);
   await client.insert("contacts", { peer: "shop", name: "Shop" });
   await client.markUnread("contacts", "shop");
+  assert.equal((await client.rows("contacts")).find(({ peer }) => peer === "shop").marked_unread, true);
   await client.resume();
   await client.sync();
   const writes = network.requests.filter(({ route }) => !["fetch", "events"].includes(route));
@@ -54,9 +55,11 @@ test("marks keep their place among changes, and a run of reads is one request", 
   assert.deepEqual(await world.sql("SELECT peer FROM contacts WHERE marked_unread"), ["shop"]);
 });
 
-test("a mark of an unknown peer is rejected, and holds up no other", async (t) => {
+test("a mark of an unknown peer or table is rejected, and holds up no other", async (t) => {
   const world = await World.start(t);
-  const client = await world.syncedClient();
+  const client = await world.syncedClient({ reads: { ...READS, books: { peer: "id" }, renamed: { peer: "id" } } });
+  await client.markRead("books", "emma", 1);
+  await client.markRead("renamed", "emma", 1);
   await client.markRead("contacts", "nobody", 1);
   await client.markRead("contacts", "club", 1);
   await client.sync();
@@ -64,7 +67,11 @@ test("a mark of an unknown peer is rejected, and holds up no other", async (t) =
   const notices = await noticesOf(client);
   assert.deepEqual(
     notices.map(({ edit, error }) => [edit.peer, error.code]),
-    [["nobody", "P0002"]],
+    [
+      ["emma", "55000"],
+      ["emma", "55000"],
+      ["nobody", "P0002"],
+    ],
   );
 });
 

@@ -180,3 +180,43 @@ test("a server that is too slow for a page is asked for a smaller one", async (t
   const client = await world.client({ fetch: network.fetch });
   await eventually(() => client.status.isLoaded);
 });
+
+test("a table that is left out and taken in again comes back whole, with or without news in between", async (t) => {
+  const world = await World.start(t);
+  const client = await world.syncedClient();
+  for (const [news, later] of [
+    ["", ""],
+    ["UPDATE posts SET body = 'a'", ""],
+    ["", "UPDATE posts SET body = 'b'"],
+  ]) {
+    await client.pause();
+    await client.select({ tables: ["posts"] });
+    await world.sql(news);
+    await client.resume();
+    await client.sync();
+    await world.sql(later);
+    await client.sync();
+    assert.deepEqual(await client.rows("books"), []);
+    await client.select({});
+    await client.sync();
+    assert.deepEqual(await column(client, "books", "id"), ["emma", "moby-dick"]);
+  }
+});
+
+test("a row that has not changed stays the same object, beside many changes and under an edit", async (t) => {
+  const world = await World.start(t);
+  await world.sql(MANY_NOTES);
+  const client = await world.syncedClient();
+  client.subscribe("notes", () => {});
+  const note = async (id) => (await client.rows("notes")).find((row) => row.id === id);
+  const untouched = await note(1);
+  await world.sql("UPDATE notes SET body = 'new' WHERE id > 3000");
+  await client.sync();
+  await client.pause();
+  await client.update("notes", { id: 2 }, { body: "mine" });
+  const edited = await note(2);
+  await client.update("notes", { id: 3 }, { body: "mine" });
+  assert.equal(await note(1), untouched);
+  assert.equal(await note(2), edited);
+  assert.deepEqual([edited.body, (await note(3500)).body], ["mine", "new"]);
+});

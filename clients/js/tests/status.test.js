@@ -39,9 +39,10 @@ test("a server that hangs is offline, and a login page is no page of the feed", 
     [() => new Promise(() => {}), "offline", "timeout"],
     [async () => new Response("<html>Please log in"), "failing", "unexpected"],
     [async () => Response.json({ ok: true }), "failing", "unexpected"],
-    [async () => new Response("<html>Bad gateway", { status: 502 }), "failing", "unexpected"],
+    [async () => new Response("<html>Bad gateway", { status: 502 }), "offline", "unreachable"],
+    [async () => new Response("<html>Not found", { status: 404 }), "failing", "unexpected"],
   ]) {
-    const client = await world.client({ fetch: answer, timeout: state === "offline" ? 20 : NEVER });
+    const client = await world.client({ fetch: answer, timeout: code === "timeout" ? 20 : NEVER });
     await client.insert("notes", {});
     await assert.rejects(client.sync(), { code });
     assert.deepEqual([client.status.state, client.status.unsent], [state, 1]);
@@ -110,7 +111,7 @@ test("with no good token it fails, keeps its edits, and asks again", async (t) =
       () => Promise.reject(new Error("the session has ended")),
       { message: /cannot get a token: the session has ended/ },
     ],
-    [() => tokenOf("bob"), { code: "invalid", message: /that of "bob"/ }],
+    [() => tokenOf("bob"), { code: "28000", message: /that of "bob"/ }],
     [dropped, { code: "unreachable" }],
   ]) {
     source = bad;
@@ -165,4 +166,14 @@ test("a store of a later format is refused, and left as it is", async (t) => {
   await store.transaction("readwrite", async (records) => records.put("client", [["state", '{"format":2}']]));
   await assert.rejects(world.client({ store }), /later version/);
   assert.equal(await store.transaction("readonly", async (records) => records.get("client", "state")), '{"format":2}');
+});
+
+test("a client whose store is erased under it ends as signed out", async (t) => {
+  const world = await World.start(t);
+  const [store, network] = [memoryStore(), new Network()];
+  network.on("events", () => new Promise(() => {}));
+  const client = await world.syncedClient({ store, fetch: network.fetch });
+  await store.transaction("readwrite", async (records) => records.clear());
+  await assert.rejects(client.sync(), { code: "signed-out" });
+  await inState(client, "signed-out");
 });

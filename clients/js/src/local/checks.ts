@@ -8,6 +8,7 @@ import { type State, keyOf } from "./state.js";
 
 /** Half of what the reference server takes. A browser that sends more than that may never see the refusal. */
 const MOST_BYTES = 4 << 20;
+const NUL_OR_HALF_A_PAIR = /\\u(0000|d[89a-f])/;
 const OPS = ["insert", "update", "upsert", "delete", "read", "unread"];
 
 /** Returns the edit as it will be read back from the store: a copy, with dates as text. */
@@ -15,6 +16,10 @@ export function checked(given: Edit, state: State, reads: ReadonlyMap<string, Re
   const json = stringify(given);
   if (new TextEncoder().encode(json).length > MOST_BYTES) {
     throw invalid("the edit is larger than 4 MiB", "Store large files elsewhere, and put their address in the row.");
+  }
+  // PostgREST fails the whole push for these, which would block the queue.
+  if (NUL_OR_HALF_A_PAIR.test(json.replaceAll("\\\\", ""))) {
+    throw invalid("the edit has a text that Postgres cannot store", "Remove U+0000, and cut no emoji in half.");
   }
   const edit = parse<Edit>(json);
   if (!OPS.includes(edit.op)) throw invalid(`there is no op "${edit.op}"`, `Use one of ${OPS.join(", ")}.`);

@@ -16,7 +16,7 @@ export class Copy<T> {
     const { revision, recent } = await ledger.logOf(this.#collection);
     const missed = revision - (this.revision ?? -Infinity);
     const isInLog = missed <= recent.length;
-    const values = isInLog ? this.values : await ledger.list<T>(this.#collection);
+    const values = isInLog ? this.values : await ledger.list(this.#collection, this.values);
     const ids = isInLog ? [...new Set(recent.slice(recent.length - missed))] : [];
     const changed = await Promise.all(ids.map(async (id) => [id, await ledger.get<T>(this.#collection, id)] as const));
     return () => {

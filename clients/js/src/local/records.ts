@@ -4,7 +4,7 @@ import { SyncError, invalid } from "../error.js";
 import { parse, stringify } from "../json.js";
 import type { Store, Transaction } from "../stores/store.js";
 import { Serial } from "../time.js";
-import { isSameId } from "../id.js";
+import { spelled } from "../id.js";
 import { FORMAT, type State, firstState } from "./state.js";
 
 export const EDITS = "edits";
@@ -39,9 +39,13 @@ export class Ledger {
     return text === undefined ? undefined : parse<T>(text);
   }
 
-  async list<T>(collection: string): Promise<Map<string, T>> {
+  /** A value that equals the one in `known` is that same object. */
+  async list<T>(collection: string, known?: Map<string, T>): Promise<Map<string, T>> {
     const values = new Map<string, T>();
-    for (const [id, text] of await this.#transaction.list(collection)) values.set(id, parse<T>(text));
+    for (const [id, text] of await this.#transaction.list(collection)) {
+      const old = known?.get(id);
+      values.set(id, old && stringify(old) === text ? old : parse<T>(text));
+    }
     return values;
   }
 
@@ -74,7 +78,7 @@ export const signedOut = (): SyncError => new SyncError({ code: "signed-out", me
 export const closed = (): SyncError => new SyncError({ code: "closed", message: "the client is closed" });
 
 export class Records {
-  /** Called after each write has been committed. */
+  /** Called after each write, also one that has failed: it may have found the store erased. */
   onWritten: () => void = () => {};
   readonly #store: Store;
   readonly #session: string;
@@ -91,7 +95,7 @@ export class Records {
       const stored = await readState(transaction);
       return stored ?? storeState(transaction, firstState(user));
     });
-    if (!isSameId(state.user, user)) {
+    if (spelled(state.user) !== spelled(user)) {
       throw invalid("the store holds another user's data", "Give each user a store, or sign the other user out first.");
     }
     return new Records(store, state.session);
@@ -101,19 +105,23 @@ export class Records {
     return this.#transaction("readonly", async (state, transaction) => work(new Ledger(state, transaction)));
   }
 
-  async write<T>(work: (ledger: Ledger) => T | Promise<T>): Promise<T> {
-    const result = await this.#transaction("readwrite", async (state, transaction) => {
+  write<T>(work: (ledger: Ledger) => T | Promise<T>): Promise<T> {
+    const writing = this.#transaction("readwrite", async (state, transaction) => {
       const result = await work(new Ledger(state, transaction));
       await storeState(transaction, state);
       return result;
     });
-    this.onWritten();
-    return result;
+    return writing.finally(() => this.onWritten());
   }
 
   async erase(): Promise<void> {
     await this.#transaction("readwrite", async (_state, transaction) => transaction.clear());
     this.onWritten();
+  }
+
+  /** Resolves after the transactions that have been asked for so far. */
+  idle(): Promise<void> {
+    return this.#serial.run(() => {});
   }
 
   /** Transactions that were asked for before it still run. */

@@ -4,16 +4,22 @@ import { type Listener, Listeners } from "../listeners.js";
 import type { Edit, Row } from "../protocol.js";
 import { Copy } from "./copy.js";
 import type { Notice } from "./outcomes.js";
-import { type ReadColumns, overlay } from "./overlay.js";
+import { Overlay, type ReadColumns } from "./overlay.js";
 import { enqueue } from "./queue.js";
 import { EDITS, type Ledger, NOTICES, type Records, rowsOf } from "./records.js";
 import { type State, editIds, keyOf } from "./state.js";
 
-interface WatchedTable {
-  mirror: Copy<Row>;
-  listeners: Listeners<readonly Row[]>;
-  /** The rows last published, and what they were made of. */
-  shown?: { revision: number; edits: Edit[]; rows: readonly Row[] };
+interface Watched<T> {
+  copy: Copy<T>;
+  listeners: Listeners<readonly T[]>;
+}
+
+interface WatchedTable extends Watched<Row> {
+  overlay: Overlay;
+}
+
+interface WatchedNotices extends Watched<Notice> {
+  shown?: { revision: number; notices: readonly Notice[] };
 }
 
 /** Edits that are shown already, though this tab has not read them back from the store. */
@@ -31,9 +37,7 @@ export class Screen {
   readonly #tables = new Map<string, WatchedTable>();
   readonly #edits = new Copy<Edit>(EDITS);
   readonly #unsaved = new Set<Unsaved>();
-  readonly #notices = new Copy<Notice>(NOTICES);
-  readonly #noticeListeners = new Listeners<readonly Notice[]>();
-  #shownNotices?: { revision: number; notices: readonly Notice[] };
+  #notices: WatchedNotices | undefined;
   #nextRefresh: Promise<void> | undefined;
 
   constructor(records: Records, state: State, reads: ReadonlyMap<string, ReadColumns>) {
@@ -48,7 +52,11 @@ export class Screen {
 
   /** The listener hears nothing before the next refresh. */
   watchTable(table: string, listener: Listener<readonly Row[]>): () => void {
-    const watched = this.#tables.get(table) ?? { mirror: new Copy(rowsOf(table)), listeners: new Listeners() };
+    const watched = this.#tables.get(table) ?? {
+      copy: new Copy(rowsOf(table)),
+      listeners: new Listeners(),
+      overlay: new Overlay(this.state.user, this.#reads.get(table)),
+    };
     this.#tables.set(table, watched);
     const remove = watched.listeners.add(listener);
     return () => {
@@ -58,7 +66,12 @@ export class Screen {
   }
 
   watchNotices(listener: Listener<readonly Notice[]>): () => void {
-    return this.#noticeListeners.add(listener);
+    const watched = (this.#notices ??= { copy: new Copy(NOTICES), listeners: new Listeners() });
+    const remove = watched.listeners.add(listener);
+    return () => {
+      remove();
+      if (watched.listeners.isEmpty && this.#notices === watched) this.#notices = undefined;
+    };
   }
 
   /** Shows the edits before it returns, and resolves once they are stored. */
@@ -81,32 +94,36 @@ export class Screen {
 
   /** Resolves once it shows all that was stored before this call. */
   refresh(): Promise<void> {
-    if (this.#nextRefresh) return this.#nextRefresh;
-    const hasBegun = (): void => void (this.#nextRefresh === refreshing && (this.#nextRefresh = undefined));
-    const refreshing = this.#records.read((ledger) => (hasBegun(), this.#catchUp(ledger))).then(() => this.#publish());
-    refreshing.catch(hasBegun);
-    return (this.#nextRefresh = refreshing);
+    return (this.#nextRefresh ??= this.#refreshInTurn());
   }
 
   /** For a user who has signed out. */
   blank(): void {
     for (const { listeners } of this.#tables.values()) listeners.publish([]);
-    this.#noticeListeners.publish([]);
+    this.#notices?.listeners.publish([]);
     this.stop();
   }
 
   stop(): void {
     this.#tables.clear();
-    this.#noticeListeners.clear();
+    this.#notices = undefined;
+  }
+
+  /** All who ask before it begins to read share it. */
+  async #refreshInTurn(): Promise<void> {
+    await this.#records.idle();
+    this.#nextRefresh = undefined;
+    await this.#records.read((ledger) => this.#catchUp(ledger));
+    this.#publish();
   }
 
   async #catchUp(ledger: Ledger): Promise<void> {
     // Between pages the mirror is inconsistent, and after a reset empty, so the rows of the last whole pull stay.
     // They must not if another pull has ended since: it has retired edits that those rows lack.
     const mayHoldBack = ledger.state.isMidPull && ledger.state.pullsEnded === this.state.pullsEnded;
-    const mirrors = [...this.#tables.values()].map(({ mirror }) => mirror);
+    const mirrors = [...this.#tables.values()].map(({ copy }) => copy);
     const copies: Copy<unknown>[] = [this.#edits, ...mirrors.filter(({ values }) => !mayHoldBack || values.size === 0)];
-    if (!this.#noticeListeners.isEmpty) copies.push(this.#notices);
+    if (this.#notices) copies.push(this.#notices.copy);
 
     const steps = await Promise.all(copies.map((copy) => copy.readNews(ledger)));
     for (const takeIn of steps) takeIn();
@@ -115,26 +132,11 @@ export class Screen {
   }
 
   #publish(): void {
-    for (const [table, watched] of this.#tables) this.#publishTable(table, watched);
-    const { revision, values } = this.#notices;
-    if (revision === undefined) return;
-    if (this.#shownNotices?.revision !== revision) {
-      this.#shownNotices = { revision, notices: [...values.values()].sort((one, other) => one.id - other.id) };
+    for (const [table, { copy, overlay, listeners }] of this.#tables) {
+      if (copy.revision !== undefined)
+        listeners.publish(overlay.rows(copy, this.#editsOf(table), keyOf(this.state, table)));
     }
-    this.#noticeListeners.publish(this.#shownNotices.notices);
-  }
-
-  #publishTable(table: string, watched: WatchedTable): void {
-    const { revision, values } = watched.mirror;
-    if (revision === undefined) return;
-    const edits = this.#editsOf(table);
-    const isSame = (others: Edit[]): boolean =>
-      others.length === edits.length && others.every((it, at) => it === edits[at]);
-    if (watched.shown?.revision !== revision || !isSame(watched.shown.edits)) {
-      const layout = { user: this.state.user, key: keyOf(this.state, table), reads: this.#reads.get(table) };
-      watched.shown = { revision, edits, rows: overlay(values, edits, layout) };
-    }
-    watched.listeners.publish(watched.shown.rows);
+    if (this.#notices) publishNotices(this.#notices);
   }
 
   #editsOf(table: string): Edit[] {
@@ -143,4 +145,13 @@ export class Screen {
     const unsaved = [...this.#unsaved].flatMap(({ edits }) => edits);
     return [...stored, ...unsaved].filter((edit): edit is Edit => edit?.table === table);
   }
+}
+
+function publishNotices(watched: WatchedNotices): void {
+  const { revision, values } = watched.copy;
+  if (revision === undefined) return;
+  if (watched.shown?.revision !== revision) {
+    watched.shown = { revision, notices: [...values.values()].sort((one, other) => one.id - other.id) };
+  }
+  watched.listeners.publish(watched.shown.notices);
 }

@@ -35,6 +35,8 @@ export interface State {
   selection: Selection;
   cursor: string | null;
   tables: TableShape[];
+  /** Tables that were dropped here though the cursor still covers them, as it does until a page changes it. */
+  dropped: string[];
   /** Whether the last page had more after it, which leaves the mirror inconsistent. */
   isMidPull: boolean;
   /** How many pulls have changed something and reached their end. */
@@ -55,6 +57,7 @@ export function firstState(user: string): State {
     selection: {},
     cursor: null,
     tables: [],
+    dropped: [],
     isMidPull: false,
     pullsEnded: 0,
     syncsAsked: 0,

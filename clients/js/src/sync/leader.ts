@@ -9,6 +9,7 @@ import { Pusher } from "./push.js";
 
 const FIRST_PAGE = 1000;
 const STATEMENT_TIMEOUT = "57014";
+const NO_GOOD_TOKEN = "28000";
 
 /** What the leader tells all tabs. */
 export interface Report {
@@ -18,46 +19,57 @@ export interface Report {
   received: number;
   /** Why the last attempt failed. It stays until the server is heard to work. */
   problem?: Problem;
+  /** Attempts that have failed in a row, in any tab. */
+  failures: number;
   /** The requests for a sync, by the state's count, that the last attempt began after. */
   syncsServed: number;
 }
 
-export const FIRST_REPORT: Report = { isBusy: true, received: 0, syncsServed: 0 };
+export const FIRST_REPORT: Report = { isBusy: true, received: 0, failures: 0, syncsServed: 0 };
+
+/** Where a new leader finds things. */
+export interface Handover {
+  state: State;
+  report: Report;
+  /** How many edits had been made when this tab opened the store. */
+  editsAtOpening: number;
+}
 
 export class Leader {
   readonly #link: Link;
   readonly #pusher: Pusher;
   readonly #onReport: (report: Report) => void;
-  #report = FIRST_REPORT;
+  #report: Report;
   /** As it was when the last attempt began. */
   #state: State;
   #hasNews = false;
-  #failures = 0;
   #firstPageSize = FIRST_PAGE;
   /** Aborted to cut short the wait after the current attempt. */
   #alarm = new AbortController();
 
-  constructor(link: Link, state: State, editsAtOpening: number, onReport: (report: Report) => void) {
+  constructor(link: Link, { state, report, editsAtOpening }: Handover, onReport: (report: Report) => void) {
     this.#link = link;
     this.#pusher = new Pusher(link, Math.max(editsAtOpening, state.edits.sent));
     this.#state = state;
+    this.#report = report;
     this.#onReport = onReport;
   }
 
-  /** Runs until the link's signal is aborted. */
+  /** Runs until the link's signal is aborted, or its token is refused: another tab may have a good one. */
   async run(): Promise<void> {
     const { signal, backoff, pollInterval } = this.#link;
     signal.addEventListener("abort", () => this.#alarm.abort());
-    this.repeatReport();
+    this.#tell({ isBusy: true, received: 0 });
     void this.#listen();
     while (!signal.aborted) {
-      this.#alarm = new AbortController();
-      this.#hasNews = false;
       const problem = await this.#attempt().then(() => undefined, problemOf);
-      this.#learnFrom(problem);
-      this.#tell({ isBusy: this.#hasNews, received: 0, problem, syncsServed: this.#state.syncsAsked });
-      if (problem) await sleep(pauseAfter(this.#failures, backoff), this.#alarm.signal);
+      const failures = problem ? this.#report.failures + 1 : 0;
+      this.#firstPageSize = wasTooSlow(problem) ? Math.ceil(this.#firstPageSize / 4) : FIRST_PAGE;
+      this.#tell({ isBusy: this.#hasNews, received: 0, problem, failures, syncsServed: this.#state.syncsAsked });
+      if (signal.aborted) return;
+      if (problem) await sleep(pauseAfter(failures, backoff), this.#alarm.signal);
       else if (!this.#hasNews) await sleep(pollInterval, this.#alarm.signal);
+      if (isAboutToken(problem)) return;
     }
   }
 
@@ -81,11 +93,17 @@ export class Leader {
   #trySoon(): void {
     this.#hasNews = true;
     if (!this.#report.isBusy) this.#tell({ isBusy: true });
-    if (this.#failures === 0) this.#alarm.abort();
+    if (this.#report.failures === 0) this.#alarm.abort();
   }
 
   async #attempt(): Promise<void> {
-    this.#state = await this.#link.records.read(({ state }) => state);
+    try {
+      this.#state = await this.#link.records.read(({ state }) => state);
+    } finally {
+      // This attempt sees to all that was asked for until now.
+      this.#alarm = new AbortController();
+      this.#hasNews = false;
+    }
     try {
       await this.#pusher.pushUpTo(this.#state.edits.made);
     } catch (error) {
@@ -100,12 +118,6 @@ export class Leader {
     return pull(this.#link, this.#firstPageSize, (received) =>
       this.#tell({ isBusy: true, received, problem: undefined }),
     );
-  }
-
-  #learnFrom(problem: Problem | undefined): void {
-    this.#failures = problem ? this.#failures + 1 : 0;
-    const wasTooSlow = problem?.code === "timeout" || problem?.code === STATEMENT_TIMEOUT;
-    this.#firstPageSize = wasTooSlow ? Math.ceil(this.#firstPageSize / 4) : FIRST_PAGE;
   }
 
   /** Hints only bring a pull forward, so a client whose stream never connects is still right. */
@@ -132,4 +144,12 @@ export class Leader {
     this.#report = { ...this.#report, ...news };
     if (!this.#link.signal.aborted) this.#onReport(this.#report);
   }
+}
+
+function wasTooSlow(problem: Problem | undefined): boolean {
+  return problem?.code === "timeout" || problem?.code === STATEMENT_TIMEOUT;
+}
+
+function isAboutToken(problem: Problem | undefined): boolean {
+  return problem?.status === 401 || problem?.code === NO_GOOD_TOKEN;
 }

@@ -9,8 +9,8 @@ import { randomId } from "../random.js";
 import { type Link, malformed, request } from "./link.js";
 
 const APPLIED: Answer = { outcome: "applied", key: null, data: null };
-/** The SQLSTATEs with which the database refuses one mark for good: bad values, constraints, triggers, an unknown peer. */
-const REFUSED_MARK = /^(22|23|P0)/;
+/** How the database refuses one mark: for a value, a constraint, a trigger, an unknown peer, or a table with no read state. */
+const REFUSED_MARK = /^(22|23|P0|55000)/;
 
 export class Pusher {
   readonly #link: Link;

@@ -39,6 +39,9 @@ export async function readAnswer<T>(response: Response): Promise<T> {
 export async function readRefusal(response: Response): Promise<SyncError> {
   type Body = Partial<Problem & { error: string; details: string }> | null;
   const body = (await response.json().catch(() => null)) as Body;
+  // The request may have reached the server all the same.
+  const isFromGateway = !body?.code && [502, 503, 504].includes(response.status);
+  if (isFromGateway) return unreachable(`a gateway answered with status ${response.status}`);
   return new SyncError({
     code: String(body?.code ?? "unexpected"),
     message: String(body?.message ?? body?.error ?? `the server answered with status ${response.status}`),

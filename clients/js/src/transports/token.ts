@@ -1,6 +1,6 @@
-import { SyncError, invalid, problemOf } from "../error.js";
+import { SyncError, problemOf } from "../error.js";
 import type { Awaitable } from "../stores/store.js";
-import { isSameId } from "../id.js";
+import { spelled } from "../id.js";
 import { unreachable } from "./http.js";
 
 /** It is asked once at the start, and again with `refresh` whenever the server has refused the last token. */
@@ -46,8 +46,9 @@ export class TokenKeeper {
     }
     // After a sign-in in another tab, one user's edits would be written as another's.
     const subject = subjectOf(token);
-    if (subject !== undefined && !isSameId(subject, user)) {
-      throw invalid(`the token is that of "${subject}", not of "${user}"`, "Open a client and a store for each user.");
+    if (subject !== undefined && spelled(subject) !== spelled(user)) {
+      const message = `the token is that of "${subject}", not of "${user}"`;
+      throw new SyncError({ code: "28000", message, hint: "Open a client and a store for each user." });
     }
     return token;
   }
