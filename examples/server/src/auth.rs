@@ -17,6 +17,9 @@ use crate::error::ApiError;
 use crate::jwks::PublishedKeys;
 use crate::{App, Config};
 
+/// How far an issuer's clock may be ahead, or its newest tokens would be refused. An expiry has no leeway.
+const CLOCK_SKEW_SECONDS: u64 = 30;
+
 /// A token for `user` that lasts a day.
 pub fn issue_token(secret: &str, user: &str) -> anyhow::Result<String> {
     issue_token_until(secret, user, get_current_timestamp() + 24 * 60 * 60)
@@ -68,7 +71,6 @@ impl Verifier {
         };
 
         let mut validation = Validation::default();
-        validation.validate_nbf = true;
         validation.leeway = 0;
         if let Some(audience) = &config.audience {
             validation.set_audience(&[audience]);
@@ -82,24 +84,31 @@ impl Verifier {
     }
 
     /// Each key serves one algorithm, so a token cannot have a public key taken for a secret.
-    async fn key_for(&self, header: &Header) -> Result<DecodingKey, ApiError> {
+    async fn key_for(&self, token: &str, header: &Header) -> Result<DecodingKey, ApiError> {
         let key = match (header.alg, &self.published) {
             (Algorithm::HS256, _) => self.secret.clone(),
             (Algorithm::RS256 | Algorithm::ES256, Some(published)) => {
-                published.find(header).await?
+                published.signer_of(token, header).await?
             }
             _ => None,
         };
-        key.ok_or_else(|| invalid(format!("this server does not have its {:?} key", header.alg)))
+        key.ok_or_else(|| invalid(format!("no {:?} key of this server has signed it", header.alg)))
     }
 
     async fn verify(&self, token: &str) -> Result<User, ApiError> {
         let header = jsonwebtoken::decode_header(token).map_err(invalid)?;
-        let key = self.key_for(&header).await?;
+        let key = self.key_for(token, &header).await?;
         let mut validation = self.validation.clone();
         validation.algorithms = vec![header.alg];
         let claims =
             jsonwebtoken::decode::<Value>(token, &key, &validation).map_err(invalid)?.claims;
+        let latest_start = (get_current_timestamp() + CLOCK_SKEW_SECONDS) as f64;
+        if claims
+            .get("nbf")
+            .is_some_and(|start| start.as_f64().is_none_or(|start| start > latest_start))
+        {
+            return Err(invalid("its \"nbf\" is not a time in the past"));
+        }
         match (claims["sub"].as_str(), claims["exp"].as_f64()) {
             (Some(id), Some(expiry)) if !id.is_empty() => {
                 Ok(User { id: id.into(), expiry: expiry as u64, claims })

@@ -2,15 +2,18 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use deadpool_postgres::{Manager, Pool, Runtime};
 use native_tls::TlsConnector;
 use postgres_native_tls::MakeTlsConnector;
+use tokio::time::timeout;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, Row};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::Config;
 use crate::auth::User;
@@ -18,6 +21,7 @@ use crate::error::ApiError;
 use crate::lease::Lease;
 
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSING_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Both are local to the transaction, so the connection's next user inherits nothing.
 const SET_UP: &str = "
@@ -53,6 +57,8 @@ pub struct Database {
     pool: Pool,
     tls: MakeTlsConnector,
     statement_timeout: Option<String>,
+    leases: TaskTracker,
+    closing: CancellationToken,
 }
 
 impl Database {
@@ -64,7 +70,15 @@ impl Database {
             .create_timeout(Some(CONNECTION_TIMEOUT))
             .build()?;
         let statement_timeout = config.statement_timeout.map(|it| it.as_millis().to_string());
-        Ok(Self { pool, tls: endpoint.tls, statement_timeout })
+        let (leases, closing) = (TaskTracker::new(), CancellationToken::new());
+        Ok(Self { pool, tls: endpoint.tls, statement_timeout, leases, closing })
+    }
+
+    /// Cancels the queries that are running, which would otherwise outlive the server with their locks.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.leases.close();
+        let _ = timeout(CLOSING_TIMEOUT, self.leases.wait()).await;
     }
 
     /// Runs the statements in one transaction, and gives the one row of `last`.
@@ -74,29 +88,36 @@ impl Database {
         first: Option<Statement<'_>>,
         last: Statement<'_>,
     ) -> Result<Row, ApiError> {
-        let mut lease = Lease::new(self.pool.get().await?, self.tls.clone());
-        let row = self.transact(lease.connection(), user, first, last).await;
-        lease.give_back();
-        Ok(row?)
+        let transaction = async {
+            let connection = self.pool.get().await?;
+            let mut lease = Lease::new(connection, self.tls.clone(), self.leases.token());
+            let row = self.begin_and_run(lease.connection(), user, first, last).await;
+            match row {
+                Ok(_) => lease.commit().await?,
+                // The first error is the one to tell of.
+                Err(_) => drop(lease.roll_back().await),
+            }
+            Ok(row?)
+        };
+        let outcome = self.closing.run_until_cancelled(transaction).await;
+        outcome.unwrap_or_else(|| Err(ApiError::unavailable(anyhow!("the server is stopping"))))
     }
 
-    async fn transact(
+    async fn begin_and_run(
         &self,
-        connection: &mut Client,
+        connection: &Client,
         user: &User,
         first: Option<Statement<'_>>,
         last: Statement<'_>,
     ) -> Result<Row, tokio_postgres::Error> {
-        let transaction = connection.transaction().await?;
+        connection.batch_execute("BEGIN").await?;
         let claims = user.claims.to_string();
         let settings = [(&claims as _, Type::TEXT), (&self.statement_timeout as _, Type::TEXT)];
-        transaction.query_typed(SET_UP, &settings).await?;
+        connection.query_typed(SET_UP, &settings).await?;
         if let Some(first) = first {
-            transaction.query_typed(first.sql, &parameters(user, first.arguments)).await?;
+            connection.query_typed(first.sql, &parameters(user, first.arguments)).await?;
         }
-        let row = transaction.query_typed_one(last.sql, &parameters(user, last.arguments)).await?;
-        transaction.commit().await?;
-        Ok(row)
+        connection.query_typed_one(last.sql, &parameters(user, last.arguments)).await
     }
 
     /// Runs a query that gives one row, in a transaction of its own.

@@ -1,5 +1,7 @@
 //! Every failure as `{"error", "code", "hint"}`, and the one map from SQLSTATEs to statuses.
 
+use std::fmt;
+
 use axum::Json;
 use axum::extract::rejection::{JsonRejection, QueryRejection};
 use axum::http::{HeaderValue, StatusCode, header};
@@ -52,8 +54,9 @@ impl ApiError {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    pub fn is_undefined_function(&self) -> bool {
-        self.code == "42883"
+    /// A function that an application's own code lacks does not count.
+    pub fn lacks_function(&self, name: &str) -> bool {
+        self.code == "42883" && self.to_string().contains(name)
     }
 
     pub fn bad_request(message: impl Into<String>) -> Self {
@@ -105,11 +108,13 @@ impl ApiError {
         Self { cause: Some(cause.into()), ..Self::new(code, "internal error") }
             .with_hint("The server's log has the cause.")
     }
+}
 
-    pub fn log(&self) {
-        if let Some(cause) = &self.cause {
-            eprintln!("{} ({}): {cause:#}", self.error, self.code);
-        }
+/// For the log.
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} ({})", self.error, self.code)?;
+        self.cause.iter().try_for_each(|cause| write!(f, ": {cause:#}"))
     }
 }
 
@@ -156,7 +161,9 @@ impl From<JsonRejection> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        self.log();
+        if self.cause.is_some() {
+            eprintln!("{self}");
+        }
         let mut response = (self.status, Json(&self)).into_response();
         let (name, value) = match self.status {
             StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer"),

@@ -3,9 +3,9 @@
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use jsonwebtoken::jwk::{AlgorithmParameters, EllipticCurve, Jwk, KeyAlgorithm, PublicKeyUse};
-use jsonwebtoken::{Algorithm, DecodingKey, Header};
+use jsonwebtoken::{Algorithm, DecodingKey, Header, crypto};
 use serde::Deserialize;
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, sleep_until};
@@ -71,12 +71,15 @@ impl KeySet {
         Ok(Self { keys: document.keys.into_iter().filter_map(Key::read).collect(), asked_at })
     }
 
-    /// A token that names no key gets the first of its algorithm.
-    fn find(&self, header: &Header) -> Option<DecodingKey> {
-        let fits = |key: &&Key| {
-            key.algorithm == header.alg && (header.kid.is_none() || key.id == header.kid)
+    /// A token need not name its key, and a provider may give a new key an old name. So the signature decides.
+    fn signer_of(&self, token: &str, header: &Header) -> Option<DecodingKey> {
+        let (message, signature) = token.rsplit_once('.')?;
+        let has_signed = |Key { id, algorithm, key }: &&Key| {
+            let may_have = *algorithm == header.alg && (header.kid.is_none() || *id == header.kid);
+            may_have
+                && crypto::verify(signature, message.as_bytes(), key, *algorithm).unwrap_or(false)
         };
-        self.keys.iter().find(fits).map(|found| found.key.clone())
+        self.keys.iter().find(has_signed).map(|found| found.key.clone())
     }
 }
 
@@ -92,7 +95,9 @@ pub struct PublishedKeys {
 impl PublishedKeys {
     pub async fn fetch(url: &str, max_age: Duration) -> anyhow::Result<Self> {
         let set = KeySet::download(url).await.with_context(|| format!("cannot fetch {url}"))?;
-        ensure!(!set.keys.is_empty(), "{url} has no RS256 or ES256 key");
+        if set.keys.is_empty() {
+            eprintln!("{url} has no RS256 or ES256 key yet");
+        }
         let last_attempt = Arc::new(Mutex::new(set.asked_at));
         Ok(Self { url: url.into(), max_age, current: Arc::new(Arc::new(set).into()), last_attempt })
     }
@@ -101,31 +106,40 @@ impl PublishedKeys {
         Arc::clone(&self.current.read().unwrap_or_else(PoisonError::into_inner))
     }
 
-    pub async fn find(&self, header: &Header) -> Result<Option<DecodingKey>, ApiError> {
-        let (set, wanted_at) = (self.current(), Instant::now());
-        let age = set.asked_at.elapsed();
-        if let Some(key) = set.find(header).filter(|_| age < self.max_age + LONGEST_OUTAGE) {
-            // In the background, so that a slow provider slows no request.
-            if age >= self.max_age
-                && let Ok(turn) = Arc::clone(&self.last_attempt).try_lock_owned()
-            {
-                tokio::spawn(self.clone().refresh(turn));
-            }
-            return Ok(Some(key));
+    pub async fn signer_of(
+        &self,
+        token: &str,
+        header: &Header,
+    ) -> Result<Option<DecodingKey>, ApiError> {
+        match self.usable().and_then(|set| set.signer_of(token, header)) {
+            Some(key) => Ok(Some(key)),
+            None => Ok(self.fetched_anew().await?.signer_of(token, header)),
         }
+    }
 
-        // The key may be new. All who wait here share the next fetch.
-        let turn = Arc::clone(&self.last_attempt).lock_owned().await;
-        if *turn < wanted_at {
-            // A task of its own ends even if this client hangs up.
-            let _ = tokio::spawn(self.clone().refresh(turn)).await;
-        }
+    /// Old keys are renewed in the background, so that a slow provider slows no request.
+    fn usable(&self) -> Option<Arc<KeySet>> {
         let set = self.current();
-        if set.asked_at >= wanted_at {
-            Ok(set.find(header))
-        } else {
-            Err(ApiError::keys_unavailable())
+        let age = set.asked_at.elapsed();
+        if age >= self.max_age
+            && let Ok(last_attempt) = Arc::clone(&self.last_attempt).try_lock_owned()
+        {
+            tokio::spawn(self.clone().refresh(last_attempt));
         }
+        (age < self.max_age + LONGEST_OUTAGE).then_some(set)
+    }
+
+    /// All who wait here share the next fetch.
+    async fn fetched_anew(&self) -> Result<Arc<KeySet>, ApiError> {
+        let wanted_at = Instant::now();
+        let last_attempt = Arc::clone(&self.last_attempt).lock_owned().await;
+        if *last_attempt < wanted_at {
+            // A task of its own ends even if this client hangs up.
+            let _ = tokio::spawn(self.clone().refresh(last_attempt)).await;
+        }
+        Some(self.current())
+            .filter(|set| set.asked_at >= wanted_at)
+            .ok_or_else(ApiError::keys_unavailable)
     }
 
     async fn refresh(self, mut last_attempt: OwnedMutexGuard<Instant>) {

@@ -27,6 +27,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 pub use auth::{issue_token, issue_token_until};
@@ -37,6 +38,8 @@ struct App {
     verifier: auth::Verifier,
     database: database::Database,
     hub: Arc<hub::Hub>,
+    /// Lookups of groups may use a quarter of the pool, so that many streams cannot crowd out requests.
+    group_lookups: Semaphore,
     /// Ends event streams and long polls, which would otherwise hold up a shutdown.
     stopping: CancellationToken,
 }
@@ -60,6 +63,7 @@ pub async fn serve_until(
         verifier: auth::Verifier::new(&config).await?,
         database: database::Database::new(endpoint.clone(), &config)?,
         hub: Arc::default(),
+        group_lookups: Semaphore::new(config.pool_size.div_ceil(4)),
         stopping: CancellationToken::new(),
         config,
     });
@@ -74,8 +78,10 @@ pub async fn serve_until(
         eprintln!("stopping with requests unanswered");
     };
     tokio::select! {
-        served = serving => Ok(served?),
-        () = out_of_patience => Ok(()),
+        served = serving => served?,
+        () = out_of_patience => {}
         never = notifications.relay_forever(&endpoint, &app.hub) => match never {},
     }
+    app.database.close().await;
+    Ok(())
 }

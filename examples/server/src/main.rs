@@ -89,9 +89,11 @@ fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 
 #[tokio::main]
 async fn run_server(options: ServeOptions) -> anyhow::Result<()> {
-    let secret = options.jwt_secret.map(checked).transpose()?;
+    // Deployment files often set a variable to nothing.
+    let unless_blank = |given: Option<String>| given.filter(|text| !text.is_empty());
+    let secret = unless_blank(options.jwt_secret).map(checked).transpose()?;
     let config = Config {
-        jwks_url: options.jwks_url,
+        jwks_url: unless_blank(options.jwks_url),
         issuer: options.issuer,
         audience: options.audience,
         allowed_origins: options.allowed_origins,

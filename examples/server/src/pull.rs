@@ -140,7 +140,7 @@ async fn read_page(
 ) -> Result<JsonText, ApiError> {
     if has_ops {
         match database.json(user, FETCH, arguments).await {
-            Err(error) if error.is_undefined_function() => {}
+            Err(error) if error.lacks_function("sync_fetch") => {}
             answer => return answer,
         }
     }

@@ -70,3 +70,33 @@ fn the_timeout_is_the_option_or_else_the_roles_or_else_30_seconds() {
         assert_eq!(answer["results"][0]["data"]["title"], expected);
     }
 }
+
+#[test]
+fn a_shutdown_that_runs_out_of_patience_cancels_what_is_running() {
+    let mut server = Server::start_with(|config| {
+        config.statement_timeout = Some(Duration::ZERO);
+        config.shutdown_grace = Duration::ZERO;
+    });
+    let mut holder = server.cluster.connect();
+    holder.run("BEGIN; SELECT FROM books FOR UPDATE");
+    let _waiting = server.user("alice").start_posting("/api/sync", turning_to(121));
+    server.db.wait_for(&format!("SELECT count(*) = 1 FROM {BLOCKED}"));
+    let (_cluster, mut db) = server.stop();
+    assert_eq!(db.one(&format!("SELECT count(*) FROM {BLOCKED}")), "0");
+}
+
+#[test]
+fn a_commit_that_waits_for_a_standby_is_not_cancelled() {
+    let mut server = Server::start_with(|config| config.shutdown_grace = Duration::ZERO);
+    server.db.run("ALTER ROLE syncfeed_app SET synchronous_commit = on");
+    server.db.run("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
+    server.cluster.pg_ctl(&["restart"]);
+    server.db = server.cluster.connect();
+    let waiting = server.user("alice").start_posting("/api/sync", turning_to(121));
+    let commits = "SELECT count(*) = 1 FROM pg_stat_activity WHERE wait_event = 'SyncRep'";
+    server.db.wait_for(commits);
+    drop(waiting);
+    // This waits for whatever the server does about it.
+    let (_cluster, mut db) = server.stop();
+    assert_eq!([db.one(commits), db.one("SELECT page FROM books WHERE id = 'emma'")], ["t", "120"]);
+}

@@ -45,7 +45,14 @@ fn a_token_must_be_ours_current_and_name_a_user() {
     let server = Server::start();
     let good = issue_token(SECRET, "alice").unwrap();
     server.bearer(&good).get("/api/sync").ok();
+    let from_a_fast_clock =
+        json!({"sub": "alice", "exp": later(), "nbf": get_current_timestamp() + 20});
+    server.bearer(&signed(Algorithm::HS256, from_a_fast_clock)).get("/api/sync").ok();
     for token in [
+        signed(
+            Algorithm::HS256,
+            json!({"sub": "alice", "exp": later(), "nbf": later().to_string()}),
+        ),
         "nonsense".into(),
         // The header is {"alg":"none"}.
         format!("eyJhbGciOiJub25lIn0.{}.", good.split('.').nth(1).unwrap()),

@@ -50,7 +50,7 @@ fn it_refuses_to_start_on_bad_settings() {
         assert!(message.contains(&format!("\"{origin}\" is not an origin")), "{message}");
     }
     let mut keys_only = serve(&cluster.url("postgres"));
-    keys_only.env_remove("SYNCFEED_JWT_SECRET").args(["--jwks-url", "nonsense"]);
+    keys_only.env("SYNCFEED_JWT_SECRET", "").args(["--jwks-url", "nonsense"]);
     assert!(failure(&mut keys_only).contains("cannot fetch nonsense"));
 }
 

@@ -100,3 +100,20 @@ fn a_group_is_known_in_any_spelling_that_its_column_takes_for_the_same() {
         assert_eq!(server.events_so_far("alice", &mut alice).len(), 1, "{insert}");
     }
 }
+
+#[test]
+fn lookups_that_hang_leave_the_pool_to_requests_and_hold_no_hint_for_long() {
+    let mut server = Server::start_with(|config| config.pool_size = 2).with_channels();
+    let mut streams = [(); 4].map(|()| server.user("alice").events());
+    let mut migration = server.cluster.connect();
+    migration.run("BEGIN; LOCK members");
+    // A change for everyone needs no lookup.
+    server.db.run("UPDATE channels SET name = 'Verse'");
+    assert_eq!(server.events_so_far("alice", &mut streams[0]).len(), 1);
+    assert_eq!(server.db.one(&format!("SELECT count(*) FROM {BLOCKED}")), "0");
+
+    server.db.run("UPDATE books SET page = 0 WHERE id = 'emma'");
+    server.db.wait_for(&format!("SELECT count(*) = 1 FROM {BLOCKED}"));
+    server.user("bob").events();
+    server.user("bob").get("/api/sync?table=books").ok();
+}

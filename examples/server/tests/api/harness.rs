@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use flate2::read::GzDecoder;
 use serde_json::{Value, json};
-use syncfeed_server::{Config, issue_token, serve};
+use syncfeed_server::{Config, issue_token, serve_until};
 use syncfeed_tests::{Cluster, Session, wait_until};
 use tokio::net::TcpListener;
 use tokio::runtime::Runtime;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
 use ureq::http::{HeaderMap, Request, Response};
 use ureq::{Agent, Body, BodyReader};
 
@@ -23,7 +25,9 @@ const PATIENCE: Duration = Duration::from_secs(45);
 const STREAM_PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Server {
-    _runtime: Runtime,
+    runtime: Runtime,
+    stop: CancellationToken,
+    serving: JoinHandle<()>,
     url: String,
     /// A superuser's connection, for what the rest of an application would do.
     pub db: Session,
@@ -49,8 +53,19 @@ impl Server {
         let runtime = Runtime::new().unwrap();
         let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        runtime.spawn(async { serve(listener, config).await.unwrap() });
-        Self { _runtime: runtime, url, db, cluster }
+        let stop = CancellationToken::new();
+        let serving = serve_until(listener, config, stop.clone().cancelled_owned());
+        let serving = runtime.spawn(async { serving.await.unwrap() });
+        // It answers once it has started.
+        Client::at(&url).get("/health").ok();
+        Self { runtime, stop, serving, url, db, cluster }
+    }
+
+    /// Shuts it down as its program would, which ends all of its tasks.
+    pub fn stop(self) -> (Cluster, Session) {
+        self.stop.cancel();
+        self.runtime.block_on(self.serving).unwrap();
+        (self.cluster, self.db)
     }
 
     /// Adds the channel `poetry`, of which Alice is the one member.

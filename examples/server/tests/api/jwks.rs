@@ -106,12 +106,10 @@ impl Provider {
     }
 
     fn server(&self, configure: impl FnOnce(&mut Config)) -> Server {
-        let server = Server::start_with(|config| {
+        Server::start_with(|config| {
             config.jwks_url = Some(self.url.clone());
             configure(config);
-        });
-        server.anonymous().get("/health").ok();
-        server
+        })
     }
 }
 
@@ -175,4 +173,15 @@ fn many_tokens_with_unknown_keys_share_their_fetches() {
         }
     });
     assert!(provider.fetches() < 10, "{}", provider.fetches());
+}
+
+#[test]
+fn a_new_key_works_under_an_old_name_or_none() {
+    let (old, mut new) = (Key::elliptic("only"), Key::elliptic("only"));
+    let provider = Provider::start(&[&old]);
+    let server = provider.server(|_| {});
+    provider.publish(&[&old, &new]);
+    assert_eq!(new.status_at(&server), 200);
+    new.header.kid = None;
+    assert_eq!(new.status_at(&server), 200);
 }
