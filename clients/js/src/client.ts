@@ -14,6 +14,9 @@ import type { Status } from "./status.js";
 /** The type of each table's rows, by the table's name as the feed spells it. */
 export type Schema<Tables> = { [Table in keyof Tables]: object };
 type Name<Tables> = keyof Tables & string;
+/** Of any one table. Testing `table` tells TypeScript which. */
+export type EditOf<Tables> = { [Table in Name<Tables>]: Edit<Table, Tables[Table]> }[Name<Tables>];
+export type NoticeOf<Tables> = { [Table in Name<Tables>]: Notice<Table, Tables[Table]> }[Name<Tables>];
 
 export interface ChangeOptions<Fields> {
   /** The change is written only if the row still has these values. Otherwise its outcome is `conflict`. */
@@ -22,7 +25,7 @@ export interface ChangeOptions<Fields> {
 
 /** Resolves as soon as the store is open, with or without a network. Syncing goes on in the background. */
 export async function openClient<Tables extends Schema<Tables> = Record<string, Row>>(
-  options: ClientOptions,
+  options: ClientOptions<Name<NoInfer<Tables>>>,
 ): Promise<SyncClient<Tables>> {
   const settings = settingsOf(options);
   const { store, selection } = options;
@@ -79,8 +82,8 @@ export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
   }
 
   /** The edits that were not written as they were made, oldest first, until they are dismissed. */
-  subscribeNotices(listener: Listener<readonly Notice[]>): () => void {
-    const stop = this.#open.screen.watchNotices(listener);
+  subscribeNotices(listener: Listener<readonly NoticeOf<Tables>[]>): () => void {
+    const stop = this.#open.screen.watchNotices(listener as Listener<readonly unknown[]>);
     void this.#session.refresh();
     return stop;
   }
@@ -91,15 +94,12 @@ export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
   }
 
   /** Shows the edits at once, and resolves when they are stored on this device. Each has its own outcome. */
-  async edit(edits: Edit | Edit[]): Promise<void> {
-    const { screen } = this.#open;
-    const saving = screen.save([edits].flat().map((edit) => checked(edit, screen.state, this.#reads)));
-    this.#session.update();
-    await saving.finally(() => this.#session.update());
+  edit(edits: EditOf<Tables> | EditOf<Tables>[]): Promise<void> {
+    return this.#save([edits].flat());
   }
 
   insert<Table extends Name<Tables>>(table: Table, row: Partial<Tables[Table]>): Promise<void> {
-    return this.edit({ table, op: "insert", data: row });
+    return this.#save([{ table, op: "insert", data: row }]);
   }
 
   update<Table extends Name<Tables>>(
@@ -130,11 +130,11 @@ export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
   }
 
   markRead(table: Name<Tables>, peer: Id, rowId: Id): Promise<void> {
-    return this.edit({ table, op: "read", peer, rowId });
+    return this.#save([{ table, op: "read", peer, rowId }]);
   }
 
   markUnread(table: Name<Tables>, peer: Id): Promise<void> {
-    return this.edit({ table, op: "unread", peer });
+    return this.#save([{ table, op: "unread", peer }]);
   }
 
   /** Pushes and pulls now. Resolves when all earlier edits are answered and the mirror is current, or rejects with why not. */
@@ -143,7 +143,7 @@ export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
   }
 
   /** Changes which rows are synced, for all tabs. */
-  async select(selection: Selection): Promise<void> {
+  async select(selection: Selection<Name<Tables>>): Promise<void> {
     checkSelection(selection);
     await this.#alter((state) => select(state, selection));
   }
@@ -174,9 +174,16 @@ export class SyncClient<Tables extends Schema<Tables> = Record<string, Row>> {
     return this.#session;
   }
 
+  async #save(edits: Edit[]): Promise<void> {
+    const { screen } = this.#open;
+    const saving = screen.save(edits.map((edit) => checked(edit, screen.state, this.#reads)));
+    this.#session.update();
+    await saving.finally(() => this.#session.update());
+  }
+
   async #change(change: Edit, options: object, known: string[]): Promise<void> {
     refuseUnknown(options, known, change.op);
-    await this.edit({ ...change, ...options });
+    await this.#save([{ ...change, ...options }]);
   }
 
   async #alter(change: (state: State) => void): Promise<void> {

@@ -7,7 +7,7 @@
 //   transports/   the ways to the database
 //   stores/       the places to keep it all
 
-export { type ChangeOptions, type Schema, type SyncClient, openClient } from "./client.js";
+export { type ChangeOptions, type EditOf, type NoticeOf, type Schema, type SyncClient, openClient } from "./client.js";
 export { type Problem, SyncError } from "./error.js";
 export { parse as parseJson, stringify as stringifyJson } from "./json.js";
 export type { Notice } from "./local/outcomes.js";

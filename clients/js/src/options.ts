@@ -5,15 +5,15 @@ import type { Store } from "./stores/store.js";
 import type { Backoff } from "./time.js";
 
 /** Times are in milliseconds. */
-export interface ClientOptions {
+export interface ClientOptions<Table extends string = string> {
   /** The user's id, as the tables' owner columns have it. */
   user: Id;
   store: Store;
   transport: Transport;
   /** It replaces the stored selection, which otherwise stays. */
-  selection?: Selection;
+  selection?: Selection<Table>;
   /** For each table that has read state, its columns. */
-  reads?: Record<string, ReadColumns>;
+  reads?: Partial<Record<Table, ReadColumns>>;
   /** How often to pull with no hint: by default 30 seconds, or 5 if the transport gets no hints. */
   pollInterval?: number;
   /** How long a request may take: by default 60 seconds. */
@@ -37,11 +37,15 @@ const LONGEST_TIME = 2 ** 31 - 1;
 export function settingsOf(options: ClientOptions): Settings {
   const required = ["user", "store", "transport"] as const;
   refuseUnknown(options, [...required, "selection", "reads", "pollInterval", "timeout", "backoff"], "openClient");
-  for (const name of required) {
-    if ((options[name] ?? "") === "") throw invalid(`openClient needs "${name}"`, `Pass ${required.join(", ")}.`);
-  }
+  const has = {
+    user: (options.user ?? "") !== "",
+    store: "transaction" in Object(options.store),
+    transport: "fetch" in Object(options.transport),
+  };
+  const missing = required.find((name) => !has[name]);
+  if (missing) throw invalid(`openClient needs "${missing}"`, "Pass a user's id, a store and a transport.");
   checkSelection(options.selection ?? {});
-  const reads = new Map(Object.entries(options.reads ?? {}));
+  const reads = new Map(Object.entries(options.reads ?? {}) as [string, ReadColumns][]);
   for (const columns of reads.values()) refuseUnknown(columns, ["peer", "watermark", "unreadFlag", "owner"], "reads");
 
   const { transport, timeout = 60_000, backoff = { first: 1000, longest: 30_000 } } = options;

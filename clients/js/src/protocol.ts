@@ -4,12 +4,12 @@ export type Row = Record<string, unknown>;
 export type Id = string | number | bigint;
 
 /** Which of the user's rows a device wants. With nothing set, it gets all. */
-export interface Selection {
-  tables?: string[];
+export interface Selection<Table extends string = string> {
+  tables?: Table[];
   /** For a `groups` function, those of its groups to sync. */
   groups?: Record<string, Id[]>;
   /** By table, column and operator, such as `{ messages: { archived: { eq: false } } }`. */
-  filter?: Record<string, Record<string, Row>>;
+  filter?: Partial<Record<Table, Record<string, Row>>>;
 }
 
 export interface FetchRequest extends Selection {
@@ -37,18 +37,18 @@ export interface Page {
 }
 
 /** A change as `sync_push` takes it. An insert may have its key in `data`, or leave it to a default. */
-export interface Change {
-  table: string;
+export interface Change<Table = string, Fields = Row> {
+  table: Table;
   op: "insert" | "update" | "upsert" | "delete";
-  key?: Row;
-  data?: Row;
-  expect?: Row;
+  key?: Partial<Fields>;
+  data?: Partial<Fields>;
+  expect?: Partial<Fields>;
 }
 
-export type Mark = { table: string; peer: Id } & ({ op: "read"; rowId: Id } | { op: "unread" });
+export type Mark<Table = string> = { table: Table; peer: Id } & ({ op: "read"; rowId: Id } | { op: "unread" });
 
 /** Whatever a user does, and the queue holds. */
-export type Edit = Change | Mark;
+export type Edit<Table = string, Fields = Row> = Change<Table, Fields> | Mark<Table>;
 
 export function isMark(edit: Edit): edit is Mark {
   return edit.op === "read" || edit.op === "unread";

@@ -1,7 +1,7 @@
 // A table as a collection of TanStack DB, which gives React and the rest live queries.
 
 import type { CollectionConfig, PendingMutation, SyncConfig } from "@tanstack/db";
-import type { Schema, SyncClient } from "./client.js";
+import type { EditOf, Schema, SyncClient } from "./client.js";
 import { refuseUnknown } from "./error.js";
 import { rowId } from "./local/keys.js";
 import type { Change, Row } from "./protocol.js";
@@ -40,7 +40,7 @@ export function syncfeedCollectionOptions<Tables extends Schema<Tables>, Table e
   }
 
   const save = ({ transaction }: { transaction: { mutations: PendingMutation<Item>[] } }): Promise<void> =>
-    client.edit(transaction.mutations.map(changeOf));
+    client.edit(transaction.mutations.map(changeOf) as EditOf<Tables>[]);
 
   const sync: SyncConfig<Item, Key>["sync"] = ({ begin, write, commit, markReady }) => {
     let shown: Map<Key, Item> | undefined;

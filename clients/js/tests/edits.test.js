@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { memoryStore } from "pg-syncfeed";
+import { memoryStore, serverTransport } from "pg-syncfeed";
 import { Network, answerDropped, dropped, refusal } from "./support/network.js";
 import { World, column, eventually, inState, noticesOf, now, record } from "./support/world.js";
 
@@ -111,6 +111,7 @@ test("each outcome is told with both versions, until it is dismissed", async (t)
       ["rejected", "Bad -1 undefined", null, "23514"],
     ],
   );
+  assert.match(notices.at(-1).error.message, /^new row .* violates check constraint/);
   await later.dismiss(notices[0]);
   assert.deepEqual(await noticesOf(later), notices.slice(1));
 });
@@ -266,6 +267,9 @@ test("a bad edit or option is refused at once, with a hint, and queues nothing",
     [() => client.select({ table: ["books"] }), /does not take "table"/],
     [() => world.client({ polInterval: 5 }), /does not take "polInterval"/],
     [() => world.client({ pollInterval: Infinity }), /pollInterval cannot be Infinity/],
+    [() => world.client({ store: memoryStore }), /needs "store"/],
+    [async () => serverTransport({ url: "localhost:8080", token: "a" }), /needs a URL and a token/],
+    [async () => serverTransport({ url: world.url }), /needs a URL and a token/],
     [() => world.client({ user: "" }), /needs "user"/],
   ]) {
     await assert.rejects(attempt, { name: "SyncError", code: "invalid", message, hint: /\.$/ });

@@ -112,6 +112,7 @@ test("with no good token it fails, keeps its edits, and asks again", async (t) =
       { message: /cannot get a token: the session has ended/ },
     ],
     [() => tokenOf("bob"), { code: "28000", message: /that of "bob"/ }],
+    [() => undefined, { code: "28000", message: "there is no token" }],
     [dropped, { code: "unreachable" }],
   ]) {
     source = bad;
@@ -176,4 +177,16 @@ test("a client whose store is erased under it ends as signed out", async (t) => 
   await store.transaction("readwrite", async (records) => records.clear());
   await assert.rejects(client.sync(), { code: "signed-out" });
   await inState(client, "signed-out");
+});
+
+test("with no news, sync() makes one request and ends in sync", async (t) => {
+  const world = await World.start(t);
+  const network = new Network();
+  network.on("events", () => new Promise(() => {}));
+  const client = await world.syncedClient({ fetch: network.fetch });
+  const before = network.bodies("fetch").length;
+  for (const count of [1, 2, 3]) {
+    await client.sync();
+    assert.deepEqual([client.status.state, network.bodies("fetch").length], ["in-sync", before + count]);
+  }
 });

@@ -74,6 +74,7 @@ test("keys of several columns and large integers work in joins and mutations", a
   const client = await world.syncedClient();
   const members = collection(world, { client, table: "members", key: ["user_id", "channel_id"] });
   const notes = collection(world, { client, table: "notes", key: ["id"] });
+  t.mock.method(console, "warn", () => {}); // It advises an index.
   const joined = liveQuery(world, (query) =>
     query.from({ members }).innerJoin({ notes }, (it) => eq(it.members.channel_id, it.notes.body)),
   );

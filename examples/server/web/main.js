@@ -23,7 +23,8 @@ async function addDevice(token, kind) {
   /** @type {Device["client"]} */
   const client = await openClient({
     user,
-    store: indexedDbStore(`demo ${user} ${kind}`),
+    // Each run of the demo has a new database, to which the last one's edits do not belong.
+    store: indexedDbStore(`demo ${given.get("run")} ${user} ${kind}`),
     transport: serverTransport({ url: new URL(".", location.href), token }),
     reads: { contacts: { peer: "peer", unreadFlag: "marked_unread" } },
     backoff: { first: 500, longest: 3000 },
@@ -38,7 +39,8 @@ function explain(problem) {
 }
 
 // In the fragment, which a browser sends to no server and so to no log.
-const [first, ...others] = new URLSearchParams(location.hash.slice(1)).getAll("token");
+const given = new URLSearchParams(location.hash.slice(1));
+const [first, ...others] = given.getAll("token");
 addEventListener("hashchange", () => location.reload());
 addEventListener("unhandledrejection", ({ reason }) =>
   explain(`That was not saved (${reason.message}). Check that this site may store data, and reload.`),
@@ -50,5 +52,5 @@ if (first && [first, ...others].every((token) => token.split(".").length === 3))
   await addDevice(first, "laptop");
   for (const token of others) await addDevice(token, "phone");
 } else {
-  explain("This address has no token, or only a part of one. Open the whole address that `make demo-web` printed.");
+  explain("This address has no token, or only a part of one. Open the whole address that “make demo-web” printed.");
 }

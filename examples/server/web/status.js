@@ -17,10 +17,10 @@ function describe({ state, unsent, received, error }) {
     case "paused":
       return `offline${waiting}`;
     case "offline":
-      return `no connection${waiting}. Check that the server is running; this device keeps trying.`;
+      return `no connection${waiting}. Check the network, and that the server is running; this device keeps trying.`;
     case "failing":
       return error?.status === 401
-        ? `not signed in${waiting}. The token is wrong or has expired: open the address that \`make demo-web\` printed last.`
+        ? `not signed in${waiting}. The token is wrong or has expired: open the address that “make demo-web” printed last.`
         : `failing${waiting}: ${error?.message}. ${error?.hint ?? "The server's terminal may say more."}`;
     default:
       return "stopped. Reload the page.";

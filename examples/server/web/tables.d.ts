@@ -1,21 +1,21 @@
 // The rows of schema.sql and channels.sql, as the feed gives them.
 import type { SyncClient } from "./syncfeed.js";
 
-export interface Book {
+export type Book = {
   id: string;
   title: string;
   page: number;
   updated_at: string;
   status: "reading" | "finished";
   status_at: string;
-}
+};
 
-export interface Contact {
+export type Contact = {
   peer: string;
   name: string;
   last_read_row_id: number;
   marked_unread: boolean;
-}
+};
 
 export interface Tables {
   books: Book;

@@ -8,15 +8,16 @@ import { type Ledger, NOTICES, rowsOf } from "./records.js";
 import { keyOf } from "./state.js";
 
 /** An edit that was not written as it was made. It is kept until it is dismissed. */
-export interface Notice {
+export interface Notice<Table = string, Fields = Row> {
   id: number;
+  table: Table;
   outcome: Exclude<Outcome, "applied">;
-  /** As it was queued. Passing it to `edit` tries it again. */
-  edit: Edit;
+  /** As it was queued. */
+  edit: Edit<Table, Fields>;
   /** The mirror's row with this edit laid over it. It is null for a delete or a mark. */
-  mine: Row | null;
+  mine: Partial<Fields> | null;
   /** The row that the server kept, or for `rejected` the mirror's. It is null if there is none that the user may read. */
-  theirs: Row | null;
+  theirs: Fields | null;
   /** Why it was `rejected`. */
   error?: Problem;
 }
@@ -27,27 +28,31 @@ export function rejection(problem: Problem): Answer {
 
 /** The answers are to the first edits that have none, in order. */
 export async function settle(ledger: Ledger, answered: [Edit, Answer][]): Promise<void> {
-  const notices: Notice[] = [];
+  const notices = new Map<string, Notice>();
   let id = ledger.state.edits.answered;
   for (const [edit, { outcome, data }] of answered) {
     id += 1;
     if (outcome === "applied") continue;
     const mirrored = isMark(edit) ? null : await mirroredRow(ledger, edit);
-    const mine =
-      isMark(edit) || edit.op === "delete"
-        ? null
-        : { ...(edit.op !== "insert" && mirrored), ...edit.key, ...edit.data };
-    const verdict = outcome === "rejected" ? { theirs: mirrored, error: data as unknown as Problem } : { theirs: data };
-    notices.push({ id, outcome, edit, mine, ...verdict });
+    const verdict = outcome === "rejected" ? { theirs: mirrored, error: reasonIn(data) } : { theirs: data };
+    notices.set(String(id), { id, table: edit.table, outcome, edit, mine: versionOf(edit, mirrored), ...verdict });
   }
-  await ledger.put(
-    NOTICES,
-    notices.map((notice) => [String(notice.id), notice]),
-  );
+  await ledger.put(NOTICES, notices);
   await markAnswered(
     ledger,
     answered.map(([edit, answer]) => effectOf(edit, answer)),
   );
+}
+
+function versionOf(edit: Edit, mirrored: Row | null): Row | null {
+  if (isMark(edit) || edit.op === "delete") return null;
+  return edit.op === "insert" ? { ...edit.key, ...edit.data } : { ...mirrored, ...edit.key, ...edit.data };
+}
+
+/** Without the change's place in its push, which the application never saw. */
+function reasonIn(data: Row | null): Problem {
+  const problem = data as unknown as Problem;
+  return { ...problem, message: problem.message.replace(/^change \d+[,:] /, "") };
 }
 
 async function mirroredRow(ledger: Ledger, { table, key, data }: Change): Promise<Row | null> {

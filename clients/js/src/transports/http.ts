@@ -7,6 +7,7 @@ export function unreachable(cause: unknown): SyncError {
   return new SyncError({
     code: "unreachable",
     message: "the server cannot be reached",
+    hint: "Check the network, the URL, and that the server allows this page's origin.",
     detail: problemOf(cause).message,
   });
 }

@@ -1,5 +1,5 @@
 import { createParser } from "eventsource-parser";
-import { refuseUnknown } from "../error.js";
+import { invalid, refuseUnknown } from "../error.js";
 import { stringify } from "../json.js";
 import type { Answer, Call, Page, Transport } from "../protocol.js";
 import { withTimeout } from "../time.js";
@@ -22,6 +22,10 @@ export function serverTransport(options: ServerOptions): Transport {
   refuseUnknown(options, ["url", "token", "feed", "fetch"], "serverTransport");
   const { feed = "default", fetch: send = fetch } = options;
   const api = `${String(options.url).replace(/\/+$/, "")}/api`;
+  // In a page, a path is one on the page's own origin.
+  if (!/^(https?:\/)?\//i.test(api) || !options.token) {
+    throw invalid("serverTransport needs a URL and a token", 'Start the URL with "https://", "http://" or "/".');
+  }
   const tokens = new TokenKeeper(options.token);
 
   function request(path: string, { user, signal }: Call, body?: string): Promise<Response> {

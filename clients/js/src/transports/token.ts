@@ -4,7 +4,7 @@ import { spelled } from "../id.js";
 import { unreachable } from "./http.js";
 
 /** It is asked once at the start, and again with `refresh` whenever the server has refused the last token. */
-export type TokenSource = string | ((context: { refresh: boolean }) => Awaitable<string>);
+export type TokenSource = string | ((context: { refresh: boolean }) => Awaitable<string | null | undefined>);
 
 /** Keeps a token for as long as the server takes it. */
 export class TokenKeeper {
@@ -36,7 +36,7 @@ export class TokenKeeper {
   }
 
   async #ask(user: string): Promise<string> {
-    let token: string;
+    let token: string | null | undefined;
     try {
       token = typeof this.#source === "string" ? this.#source : await this.#source({ refresh: this.#wasRefused });
     } catch (cause) {
@@ -44,6 +44,7 @@ export class TokenKeeper {
       if (cause instanceof TypeError) throw unreachable(cause);
       throw new SyncError({ code: "28000", message: `cannot get a token: ${problemOf(cause).message}` });
     }
+    if (!token) throw new SyncError({ code: "28000", message: "there is no token", hint: "Sign in." });
     // After a sign-in in another tab, one user's edits would be written as another's.
     const subject = subjectOf(token);
     if (subject !== undefined && spelled(subject) !== spelled(user)) {

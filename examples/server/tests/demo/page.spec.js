@@ -38,10 +38,22 @@ test("edits made offline merge with the other device's, and the loser hears who 
     await expect(device.finished("Moby-Dick")).toBeChecked();
   }
   expect(stored()).toBe("60|finished");
-  await expect(phone.notices).toHaveText([/The other device won.* “Moby-Dick” is at page 60, not at page 50/]);
+  await expect(phone.notices).toHaveText([/The other device won.* “Moby-Dick” to page 60, and this one to page 50/]);
 
   await phone.press("Use mine for Moby-Dick");
   await expect(laptop.pageOf("Moby-Dick")).toHaveText("page 50");
+  await expect(phone.notices).toHaveCount(0);
+});
+
+test("several edits that lose make one notice, which offers the last", async ({ page, demo }) => {
+  const [phone, laptop] = await open(page, demo);
+  await phone.goOffline();
+  for (const device of [phone, phone, phone, laptop]) await device.press("+10 pages in Emma");
+  await expect(laptop.status).toHaveText("in sync");
+  await phone.online.check();
+  await expect(phone.notices).toHaveText([/to page 130, and this one to page 150/]);
+  await phone.press("Use mine for Emma");
+  await expect(laptop.pageOf("Emma")).toHaveText("page 150");
   await expect(phone.notices).toHaveCount(0);
 });
 
@@ -81,7 +93,7 @@ test("a channel's posts come with a join, and go with a leave", async ({ page, d
   await phone.press("Leave Poetry");
   await expect(phone.posts).toHaveCount(0);
   await laptop.online.check();
-  await expect(laptop.notices).toHaveText([/“Too late” was not posted.* Join the channel/]);
+  await expect(laptop.notices).toHaveText([/“Too late” was not posted, because you are not in the channel/]);
   await expect(laptop.posts).toHaveCount(0);
   await expect(bob.posts).toHaveCount(3);
 });
@@ -119,7 +131,7 @@ test("an edit outlives a failed request", async ({ page, demo }) => {
   const [phone, laptop] = await open(page, demo);
   await page.route("**/api/**", (route) => route.abort());
   await phone.press("+10 pages in Emma");
-  await expect(phone.status).toHaveText(/^no connection, 1 to send. Check that the server is running/);
+  await expect(phone.status).toHaveText(/^no connection, 1 to send. Check the network, and that the server/);
   await page.unrouteAll();
   await expect(laptop.pageOf("Emma")).toHaveText("page 130");
   await expect(phone.status).toHaveText("in sync");
@@ -143,7 +155,7 @@ test("a missing or bad token is explained", async ({ page, demo }) => {
   await page.goto(demo.page.split("#")[0]);
   await expect(page.getByRole("alert")).toContainText("This address has no token");
   await page.goto(`${demo.page}damaged`);
-  await expect(deviceOn(page, "Bob's phone").status).toContainText("open the address that `make demo-web` printed");
+  await expect(deviceOn(page, "Bob's phone").status).toContainText("open the address that “make demo-web” printed");
 });
 
 test("a fourth tab works like the first", async ({ context, demo }) => {
