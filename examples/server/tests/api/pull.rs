@@ -209,3 +209,15 @@ fn a_table_that_the_feed_does_not_give_is_refused_by_name() {
     alice.get("/api/sync?table=%00").fails(400, "22P05");
     alice.get("/api/sync?table=books&since=2020-01-01").fails(400, "22023");
 }
+
+#[test]
+fn it_serves_a_database_that_lacks_the_functions_of_this_release() {
+    let mut server = Server::start();
+    let renames = server.db.rows(
+        "SELECT format('ALTER FUNCTION %s RENAME TO not_%s', oid::regprocedure, proname)
+         FROM pg_proc WHERE proname IN ('sync_fetch', 'sync_groups')",
+    );
+    renames.iter().for_each(|rename| server.db.run(rename));
+    let page = server.user("bob").get("/api/sync?op=retain&wait=1").ok();
+    assert_eq!(book_changes(&page), ["reset", "upsert walden"]);
+}
