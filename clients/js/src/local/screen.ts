@@ -133,8 +133,8 @@ export class Screen {
 
   #publish(): void {
     for (const [table, { copy, overlay, listeners }] of this.#tables) {
-      if (copy.revision !== undefined)
-        listeners.publish(overlay.rows(copy, this.#editsOf(table), keyOf(this.state, table)));
+      if (copy.revision === undefined) continue;
+      listeners.publish(overlay.rows(copy, this.#editsOf(table), keyOf(this.state, table)));
     }
     if (this.#notices) publishNotices(this.#notices);
   }
