@@ -72,15 +72,15 @@ need_pgbouncer() {
 # Runs cargo on every crate but those that link only inside a server: workspace_cargo COMMAND [ARGUMENT...]
 workspace_cargo() { (cd "$ROOT" && cargo "$1" --workspace --exclude pg_syncfeed --exclude syncfeed-pg "${@:2}"); }
 
-# Prints the path of the reference server: reference_server [release]
+# Prints the path of the reference server: reference_server dev|release
 # With SYNCFEED_NO_BUILD set, that is the one last built, as by the tests.
 reference_server() {
     if [ -z "${SYNCFEED_NO_BUILD:-}" ]; then
         need_program pkg-config pkg-config
         say "building the server"
-        (cd "$ROOT" && cargo build --quiet --package syncfeed-server ${1:+"--$1"})
+        (cd "$ROOT" && cargo build --quiet --package syncfeed-server --profile "$1")
     fi
-    echo "${CARGO_TARGET_DIR:-$ROOT/target}/${1:-debug}/syncfeed-server"
+    echo "${CARGO_TARGET_DIR:-$ROOT/target}/${1/dev/debug}/syncfeed-server"
 }
 
 # Installs what the lock file of a folder names, unless that has been done: need_node_modules FOLDER
