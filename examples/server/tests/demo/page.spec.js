@@ -57,7 +57,7 @@ test("several edits that lose make one notice, which offers the last", async ({ 
   await expect(phone.notices).toHaveCount(0);
 });
 
-test("offline edits outlive a reload, and a book deleted offline stays deleted", async ({ page, demo }) => {
+test("offline edits outlive a reload, and a book deleted offline stays deleted", async ({ page, context, demo }) => {
   const [phone, laptop] = await open(page, demo);
   await phone.goOffline();
   await phone.press("+10 pages in Moby-Dick");
@@ -66,6 +66,11 @@ test("offline edits outlive a reload, and a book deleted offline stays deleted",
   await expect(laptop.status).toHaveText("in sync");
   await laptop.goOffline();
   await laptop.press("+10 pages in Emma");
+  // Another tab knows only what has been stored, which takes a moment longer than showing it.
+  const otherTab = await context.newPage();
+  await otherTab.goto(demo.page);
+  await expect(deviceOn(otherTab, "Alice's laptop").status).toHaveText("offline, 1 to send");
+  await otherTab.close();
   await page.reload();
   await expect(phone.status).toHaveText("offline, 2 to send");
   await expect(phone.pageOf("Moby-Dick")).toHaveText("page 50");
