@@ -172,8 +172,10 @@ fn groups<'r>(object: &'r RawValue, feed: &str) -> Vec<(Cow<'r, str>, Vec<Cow<'r
 /// The text of a string or a number, which the function's own type then reads.
 fn group(id: &RawValue) -> Option<Cow<'_, str>> {
     let is_number = id.get().starts_with(|first: char| first == '-' || first.is_ascii_digit());
-    let without_fraction = || id.get().strip_suffix(".0").unwrap_or(id.get()).into();
-    is_number.then(without_fraction).or_else(|| json::string(id))
+    if !is_number {
+        return json::string(id);
+    }
+    Some(json::whole_number(id.get()).map_or(id.get().into(), |whole| whole.to_string().into()))
 }
 
 fn unknown(kind: &str, name: &str, feed: &str, hint: &str) -> ! {

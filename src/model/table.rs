@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use pg::spi::Plans;
-use pg::{Cache, Column, Index, Lock, Oid, Plan, Relation, Type, Value, Watch, names};
+use pg::{Cache, Column, Index, Lock, Oid, Plan, Relation, Type, Value, Watch, catalog, names};
 use rustc_hash::FxHashMap;
 
 use super::{Description, Members, Selection, Sought};
@@ -80,7 +80,7 @@ impl Table {
             by_key: leaf::find_key_index(&Index::all_on(&root), &layout),
             members: Members::new(&root, |it| describe_leaf(it, entry, &layout)),
             layout,
-            references: root.referenced_tables(),
+            references: catalog::referenced_tables(root.oid()),
             faults: Vec::new(),
             plans: Plans::default(),
         };

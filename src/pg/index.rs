@@ -129,10 +129,6 @@ impl Index {
         self.columns.iter().map(|indexed| place_of(indexed.number)).collect()
     }
 
-    pub fn covers(&self, column: &Column) -> bool {
-        self.columns.iter().any(|indexed| indexed.number == column.number)
-    }
-
     pub fn width(&self) -> usize {
         self.columns.len()
     }

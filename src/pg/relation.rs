@@ -209,13 +209,6 @@ impl Relation {
         triggers.iter().map(TriggerDefinition::new).collect()
     }
 
-    /// The tables that its foreign keys point to.
-    pub fn referenced_tables(&self) -> Vec<Oid> {
-        // SAFETY: the list belongs to the relcache, and is read before any catalog access.
-        let keys = unsafe { nodes(pg_sys::RelationGetFKeyList(self.0)) };
-        keys.map(|key: &pg_sys::ForeignKeyCacheInfo| key.confrelid).collect()
-    }
-
     /// The first answer that `visit` gives for a committed row, or one of this transaction's.
     pub fn find_in_rows<T>(&self, visit: impl FnMut(Row) -> Option<T>) -> Option<T> {
         self.find_at(&Snapshot::latest(), visit)

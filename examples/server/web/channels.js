@@ -1,6 +1,7 @@
 // Channels, whose posts reach a device for as long as its user is a member.
 
 /** @import {Device, Tables} from "./tables.js" */
+import { now } from "./books.js";
 import { bubble, drawList, find, onText, setButton } from "./dom.js";
 
 /** @param {Device} device */
@@ -51,7 +52,7 @@ export function showChannels({ client, user, element }) {
         channel_id,
         author: user,
         body,
-        posted_at: new Date().toISOString(),
+        posted_at: now(),
       }),
     );
   }

@@ -43,6 +43,7 @@ fn groups_narrow_the_functions_result_and_never_widen_it() {
     assert_eq!(open(json!([1, 3])), ["upsert messages 11", "upsert messages 12"]);
     assert_eq!(open(json!(["1", 2.0, 2, 99])), ["upsert messages 21", "upsert messages 22"]);
     assert_eq!(open(json!([2, 1])), NOTHING);
+    assert_eq!(open(json!([2, 1, 1e16])), NOTHING);
     assert_eq!(open(json!([2])), [r#"retain messages {"channel_id":[2]}"#]);
 }
 
