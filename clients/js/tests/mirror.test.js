@@ -220,3 +220,18 @@ test("a row that has not changed stays the same object, beside many changes and 
   assert.equal(await note(2), edited);
   assert.deepEqual([edited.body, (await note(3500)).body], ["mine", "new"]);
 });
+
+test("in a key that holds JSON, a number and a text are different rows", async (t) => {
+  const world = await World.start(t);
+  await world.sql(`
+    CREATE DOMAIN document AS jsonb;
+    CREATE TABLE settings (path jsonb, scope document, user_id text, PRIMARY KEY (path, scope));
+    CALL sync_track('settings', owner => 'user_id');
+    GRANT SELECT ON settings TO syncfeed_app;
+    INSERT INTO settings VALUES ('7', '1', 'alice'), ('"7"', '1', 'alice'), ('7', '"1"', 'alice')`);
+  const client = await world.syncedClient();
+  assert.equal((await client.rows("settings")).length, 3);
+  await world.sql("DELETE FROM settings WHERE path = '7'");
+  await client.sync();
+  assert.deepEqual(await client.rows("settings"), [{ path: "7", scope: 1, user_id: "alice" }]);
+});

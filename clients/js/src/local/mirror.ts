@@ -4,6 +4,7 @@ import { stringify } from "../json.js";
 import type { FeedChange, Row } from "../protocol.js";
 import { rowId } from "./keys.js";
 import { type Ledger, rowsOf } from "./records.js";
+import { keyOf } from "./state.js";
 
 type Reset = Extract<FeedChange, { op: "reset" }>;
 type Retain = Extract<FeedChange, { op: "retain" }>;
@@ -19,8 +20,9 @@ export async function applyChanges(ledger: Ledger, changes: FeedChange[]): Promi
   for (const change of changes) {
     if (change.table !== table || change.op === "reset" || change.op === "retain") await flush();
     table = change.table;
-    if (change.op === "upsert") rows.set(rowId(change.key), change.data);
-    else if (change.op === "delete") rows.set(rowId(change.key), undefined);
+    const columns = keyOf(ledger.state, table);
+    if (change.op === "upsert") rows.set(rowId(change.key, columns), change.data);
+    else if (change.op === "delete") rows.set(rowId(change.key, columns), undefined);
     else if (change.op === "reset") await reset(ledger, change);
     else if (change.op === "retain") await retain(ledger, change);
   }
