@@ -8,7 +8,7 @@ use crate::shell;
 
 const MANUAL: &str = include_str!("../../../docs/recipes.md");
 
-pub fn blocks(language: &str) -> Vec<&'static str> {
+fn blocks(language: &str) -> Vec<&'static str> {
     markdown::labelled(MANUAL, language)
 }
 
@@ -25,6 +25,13 @@ pub fn assert_prints_what_is_shown(cluster: &Cluster, start: &str) {
     );
 }
 
+/// The commands that the manual gives for a recipe, less the one that enters its folder.
+#[track_caller]
+pub fn commands_in(folder: &str) -> &'static str {
+    let entering = format!("cd {folder}\n");
+    blocks("sh").into_iter().find_map(|block| block.strip_prefix(&entering)).unwrap()
+}
+
 #[test]
 fn each_excerpt_is_in_a_recipe() {
     let unindented = |code: &str| code.lines().map(str::trim_start).collect::<Vec<_>>().join("\n");
@@ -35,11 +42,16 @@ fn each_excerpt_is_in_a_recipe() {
         "postgrest/setup.sql",
         "alembic/migrations/env.py",
         "alembic/migrations/versions/track_books.py",
+        "drizzle/schema.ts",
+        "drizzle/drizzle.config.ts",
+        "drizzle/track.sql",
+        "django/library/models.py",
+        "django/library/migrations/0002_track.py",
     ]
     .map(|file| {
         unindented(&fs::read_to_string(repository().join("examples/recipes").join(file)).unwrap())
     });
-    for excerpt in ["sql", "python", "js"].into_iter().flat_map(blocks) {
+    for excerpt in ["sql", "python", "js", "ts"].into_iter().flat_map(blocks) {
         assert!(recipes.iter().any(|recipe| recipe.contains(&unindented(excerpt))), "{excerpt}");
     }
 }

@@ -8,7 +8,7 @@ import { signature } from "./world.js";
 
 /** The functions of this name that take all the given arguments, and need no other. */
 const CANDIDATES = `
-  SELECT provolatile <> 'v' AS is_read_only, proretset AS is_set,
+  SELECT provolatile <> 'v' AS is_read_only, proretset OR proallargtypes IS NOT NULL AS is_set,
          (SELECT string_agg(format('%I %s', name, kind::regtype), ', ')
           FROM unnest(proargnames[:pronargs], proargtypes::oid[]) argument(name, kind) WHERE name = ANY ($2)) AS columns
   FROM pg_proc
@@ -46,7 +46,8 @@ async function call(connection, name, body, claims) {
       claims.role,
       claims,
     ]);
-    const source = `json_to_record($1) body(${columns}), LATERAL public.${pg.escapeIdentifier(name)}(${named}) result`;
+    const record = `json_to_record($1) body(${columns ?? "unused int"})`;
+    const source = `${record}, LATERAL public.${pg.escapeIdentifier(name)}(${named}) result`;
     return (await connection.query(`SELECT (${answer})::text AS answer FROM ${source}`, [body])).rows[0].answer;
   } finally {
     // It rolls a failed transaction back.
@@ -54,14 +55,14 @@ async function call(connection, name, body, claims) {
   }
 }
 
-/** Resolves with its URL. */
-export async function startPostgrest(world) {
-  const pool = new pg.Pool({ database: world.database, user: "authenticator" });
+/** Resolves with its URL. It logs in as `user`, and becomes the role that a token names. */
+export async function startPostgrest(world, user = "syncfeed_app") {
+  const pool = new pg.Pool({ database: world.database, user });
   const server = createServer(async (request, response) => {
     const connection = await pool.connect();
     response.setHeader("Content-Type", "application/json");
     try {
-      const name = request.url.replace("/rpc/", "");
+      const name = request.url.split("/rpc/")[1];
       response.end(await call(connection, name, await text(request), claimsOf(request.headers)));
     } catch ({ code, message, detail = null, hint = null, status = statusOf(code) }) {
       response.writeHead(status).end(JSON.stringify({ code, message, details: detail, hint }));

@@ -11,7 +11,3 @@ CREATE TABLE tags (id uuid PRIMARY KEY, user_id text NOT NULL, name text);
 CALL sync_track('notes', owner => 'user_id', notify => true);
 CALL sync_track('tags', owner => 'user_id', notify => true);
 GRANT ALL ON notes, tags TO syncfeed_app;
-
--- PostgREST logs in as this role, and becomes the one that a token names.
-CREATE ROLE authenticator LOGIN NOINHERIT;
-GRANT syncfeed_app TO authenticator;

@@ -1,12 +1,12 @@
 // A database and a reference server for one test, and clients of them. All of it ends with the test.
 
 import { spawn } from "node:child_process";
-import { createHmac, randomUUID } from "node:crypto";
+import { createHmac } from "node:crypto";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
-import pg from "pg";
 import { memoryStore, openClient, serverTransport } from "pg-syncfeed";
+import { Database } from "./database.js";
 
 export const SECRET = "a key that only the client's tests sign with";
 export const READS = { contacts: { peer: "peer", unreadFlag: "marked_unread" } };
@@ -16,8 +16,10 @@ export const NEVER = 2 ** 31 - 1;
 
 export const signature = (text) => createHmac("sha256", SECRET).update(text).digest("base64url");
 
-export function tokenOf(sub, secondsLeft = 3600) {
-  const claims = { sub, role: "syncfeed_app", exp: Math.floor(Date.now() / 1000) + secondsLeft };
+export const tokenOf = (sub, secondsLeft) => tokenWith({ sub, role: "syncfeed_app" }, secondsLeft);
+
+export function tokenWith(given, secondsLeft = 3600) {
+  const claims = { ...given, exp: Math.floor(Date.now() / 1000) + secondsLeft };
   const signed = [{ alg: "HS256" }, claims].map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"));
   return `${signed.join(".")}.${signature(signed.join("."))}`;
 }
@@ -50,49 +52,17 @@ export function record(subscribe, describe = (value) => value) {
 
 export const noticesOf = (client) => new Promise((resolve) => client.subscribeNotices(resolve));
 
-export class World {
-  database = `test_${randomUUID().replaceAll("-", "")}`;
+export class World extends Database {
   url;
-  #connection;
   #server;
   #serverOptions;
-  #endings = [];
 
   static async start(t, serverOptions = []) {
-    const world = new World();
-    t.after(() => world.#end());
-    const admin = new pg.Client();
-    await admin.connect();
-    await admin.query(`CREATE DATABASE ${world.database} TEMPLATE application`).finally(() => admin.end());
-    world.#connection = await world.connect();
+    const world = await World.create(t, "application");
+    world.atEnd(() => world.killServer());
     world.#serverOptions = serverOptions;
     await world.startServer();
     return world;
-  }
-
-  atEnd(ending) {
-    this.#endings.push(ending);
-  }
-
-  async #end() {
-    for (const ending of this.#endings.reverse()) await ending();
-    await this.killServer();
-  }
-
-  async connect() {
-    const connection = new pg.Client({ database: this.database });
-    await connection.connect();
-    this.atEnd(() => connection.end());
-    return connection;
-  }
-
-  /** The first column of each row, as a superuser gets it. */
-  async sql(text, values) {
-    const results = await this.#connection.query({ text, values, rowMode: "array" });
-    return [results]
-      .flat()
-      .at(-1)
-      .rows.map(([first]) => first);
   }
 
   /** At the address that it had before, if it has run. */

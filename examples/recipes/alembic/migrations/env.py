@@ -1,6 +1,7 @@
 """Runs the migrations on the database in DATABASE_URL."""
 
 import os
+import re
 
 from alembic import context
 from models import Base
@@ -10,7 +11,7 @@ from sqlalchemy import create_engine, make_url
 def include_name(name: str | None, kind: str, _parents: object) -> bool:
     """Hides pg_syncfeed's objects from autogenerate, which would drop them."""
     if kind == "index":
-        return not (name or "").endswith("_sync_idx")
+        return not re.search(r"_sync_(parent_|time_|unread_)?idx\d*$", name or "")
     return (kind, name) not in {("column", "sync_version"), ("schema", "syncfeed")}
 
 
