@@ -1,7 +1,7 @@
 # PG=18 picks a major, PG_CONFIG=/path/to/pg_config an installation. The scripts do their own set-up.
 export PG PG_CONFIG PAGILA_DIR DESTDIR
 
-.PHONY: help demo demo-web psql test test-all test-assert lint fuzz bench bench-adoption install package test-package
+.PHONY: help demo demo-web psql shell test test-all test-assert lint fuzz bench bench-adoption install package test-package
 
 help: ## list these targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 16
@@ -14,6 +14,9 @@ demo-web: ## three devices side by side in a browser
 
 psql: ## a throwaway cluster to play in
 	@scripts/psql
+
+shell: ## a shell with a throwaway cluster and the reference server, for the tutorial
+	@scripts/shell
 
 test: ## the tests, on one Postgres
 	scripts/test

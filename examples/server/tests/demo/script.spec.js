@@ -3,12 +3,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { expect } from "@playwright/test";
 import { open } from "./devices.js";
 import { inRepository, startDemo, test } from "./fixtures.js";
-
-/** In the manual, `…` stands for any text, and white space does not count. */
-function pattern(shown) {
-  const literals = shown.replace(/\s/g, "").split("…");
-  return new RegExp(`^${literals.map((text) => text.replace(/[^\w]/g, "\\$&")).join(".*")}$`);
-}
+import { expectShown } from "./manual.js";
 
 test("the examples of docs/server.md print what it shows", ({ demo }) => {
   const manual = readFileSync(inRepository("docs/server.md"), "utf8");
@@ -18,9 +13,7 @@ test("the examples of docs/server.md print what it shows", ({ demo }) => {
 
   const script = [demo.variables, ...steps.map(([, command]) => `${command}\nprintf '\\0'`)].join("\n");
   const printed = execFileSync("bash", ["-c", script], { encoding: "utf8" }).split("\0");
-  steps.forEach(([, command, shown], index) => {
-    expect(printed[index].replace(/\s/g, ""), command).toMatch(pattern(shown));
-  });
+  steps.forEach(([, command, shown], index) => expectShown(printed[index], shown, command));
 });
 
 test("stopping the demo leaves neither its server nor its cluster, and the page says so", async ({ page }) => {
