@@ -21,19 +21,23 @@ install_last_release() (
     with_pgrx "$1" cargo rustc --quiet --locked --release --lib --no-default-features --features "pg$(major_of "$1")" \
         -- --emit "link=$sources/pg_syncfeed.so"
 
+    cargo install --quiet --debug --locked --path examples/mirror --target-dir "$sources/target" --root "$sources"
+    install -m 755 bin/syncfeed-mirror "$("$2" --bindir)"
+
     scripts=$("$2" --sharedir)/extension
     cat sql/[0-9]*.sql >"$scripts/pg_syncfeed--$LAST_RELEASE.sql"
     install -m 755 pg_syncfeed.so "$("$2" --pkglibdir)"
     sed "s/@CARGO_VERSION@/$LAST_RELEASE/" pg_syncfeed.control >"$scripts/pg_syncfeed.control"
 )
 
-# Prints the bin folder of a private Postgres that has the last release, and builds that only once:
+# Prints the bin folder of a private Postgres that has the last release and its mirror, and builds them only once:
 # stage_last_release MAJOR
 stage_last_release() {
     local original usual copy
     original=$(find_pg_config "$1")
     usual=$(private_copy "$original")
     copy=$(private_copy "$original" "$LAST_RELEASE")
-    [ -e "$("$copy" --sharedir)/extension/pg_syncfeed.control" ] || install_last_release "$usual" "$copy"
+    [[ -e $("$copy" --sharedir)/extension/pg_syncfeed.control && -e ${copy%/*}/syncfeed-mirror ]] ||
+        install_last_release "$usual" "$copy"
     dirname "$copy"
 }

@@ -8,6 +8,7 @@ pub mod markdown;
 pub mod memory;
 pub mod process;
 mod session;
+mod update;
 
 use std::time::{Duration, Instant};
 
@@ -16,6 +17,7 @@ pub use certificate::Certificate;
 pub use cluster::{Cluster, Install};
 pub use device::{Change, Device};
 pub use session::Session;
+pub use update::Update;
 
 /// Polls until the condition holds, and fails after a minute.
 #[track_caller]

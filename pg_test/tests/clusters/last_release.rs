@@ -1,14 +1,14 @@
 //! A database that the real last release made, through each state of an update: today's files on the
 //! old catalog, then on the updated one, beside a connection that still has the old library.
 
-use syncfeed_tests::{Change, Cluster, Device, Session};
+use syncfeed_tests::{Change, Cluster, Device, Session, Update, markdown, wait_until};
 
 use crate::pushes;
 use crate::sharing::{self, SHARE, TABLES, TRACK};
 use crate::support::application;
 use crate::support::books::{self, reset_tables};
 use crate::support::catalog::{assert_same_schema, schema};
-use crate::support::update::Update;
+use crate::support::restore::{Dump, Format};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Catalog {
@@ -136,6 +136,24 @@ fn a_connection_with_the_old_library_is_told_to_update_from_a_new_one() {
     update.update_catalog();
 }
 
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn the_manuals_query_lists_the_connections_that_have_the_old_library() {
+    let page = include_str!("../../../docs/install.md");
+    let query =
+        markdown::labelled(page, "sql").into_iter().find(|sql| sql.contains("pg_stat_activity"));
+    let update = Update::start();
+    application::create(&update.cluster);
+    let (mut old, mut db) = update.install_files();
+    let mut is_listed = |other: &mut Session| {
+        let start = format!("{}|", other.pid());
+        db.rows(query.unwrap()).iter().any(|row| row.starts_with(&start))
+    };
+    // A file's time is known only to the second.
+    wait_until("a new connection is not listed", || !is_listed(&mut update.cluster.connect()));
+    assert!(is_listed(&mut old));
+}
+
 /// The device as it is before each page of one row, up to the end of the feed.
 fn at_each_row(device: &Device, db: &mut Session) -> Vec<Device> {
     let mut device = Device { page_size: 1, has_more: true, ..device.clone() };
@@ -254,6 +272,18 @@ fn the_updated_catalog_equals_a_fresh_install() {
     update.update_catalog();
     let advice = "the update script must make the same change as sql/";
     assert_same_schema(&schema(&update.cluster), &schema(&fresh), advice);
+}
+
+#[test]
+#[ignore = "needs the last release, which scripts/test builds"]
+fn its_dump_restores_every_feature_under_todays_files() {
+    for format in [Format::Plain, Format::Custom, Format::Parallel] {
+        let (update, target) = (Update::start(), Cluster::start());
+        let device = application::create(&update.cluster);
+        application::create_roles(&target);
+        let mut db = Dump::take(&update.cluster, format, &[]).restore(&target);
+        application::assert_copy_works(&device, &mut db);
+    }
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod file;
 mod groups;
 mod http;
 mod keys;
+mod last_release;
 mod late_columns;
 mod manual;
 mod names;

@@ -5,7 +5,6 @@ pub mod books;
 pub mod catalog;
 pub mod replication;
 pub mod restore;
-pub mod update;
 
 use syncfeed_tests::Session;
 

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use super::token;
 
 pub struct Mirror {
+    pub program: PathBuf,
     pub source: String,
     /// `--user` or `--token`, and its value.
     pub identity: [String; 2],
@@ -35,7 +36,8 @@ impl Mirror {
         } else {
             ["--user".into(), "alice".into()]
         };
-        Self { source: url.into(), identity, folder: TempDir::new().unwrap() }
+        let folder = TempDir::new().unwrap();
+        Self { program: Self::PROGRAM.into(), source: url.into(), identity, folder }
     }
 
     pub fn file(&self) -> PathBuf {
@@ -43,7 +45,7 @@ impl Mirror {
     }
 
     pub fn command(&self, options: &[&str]) -> Command {
-        let mut command = Command::new(Self::PROGRAM);
+        let mut command = Command::new(&self.program);
         command.env_clear().arg(&self.source).arg(self.file()).args(&self.identity).args(options);
         command
     }

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use syncfeed_tests::{Cluster, Install, Session};
+use crate::{Cluster, Install, Session};
 
 pub struct Update {
     pub cluster: Cluster,
