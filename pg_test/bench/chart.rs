@@ -13,7 +13,7 @@ pub fn draw(speedups: &[(String, Spread)]) -> String {
     let mut parts = vec![
         format!(r#"<svg xmlns="http://www.w3.org/2000/svg" width="830" height="{height}" font-family="sans-serif" font-size="13">"#),
         r#"<rect width="100%" height="100%" fill="white"/>"#.to_owned(),
-        r#"<text x="10" y="20" font-weight="bold">Speed against the baseline: median and middle half of the rounds. Orange is slower.</text>"#.to_owned(),
+        r#"<text x="10" y="20" font-weight="bold">Speed against the baseline: median and middle half of the trials. Orange is slower.</text>"#.to_owned(),
     ];
     for ratio in [0.5, 1.0, 2.0, 4.0, 8.0, 16.0] {
         let (x, stroke) = (x(ratio), if ratio == 1.0 { "#333" } else { "#ddd" });
