@@ -1,5 +1,7 @@
-//! Runs the SQL in the manual. The pages of the server, the mirror and the recipes have their own tests.
+//! Runs the SQL in the manual. The tutorial, the recipes and the pages of the clients and the server have
+//! their own tests.
 
+mod prose;
 mod pruning_job;
 
 use std::fs;
