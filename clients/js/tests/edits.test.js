@@ -243,6 +243,13 @@ test("a key is found however it is typed", async (t) => {
   assert.deepEqual(await column(client, "contacts", "name"), ["Library", "New"]);
 });
 
+test("and so it is before the first page has told its type", async (t) => {
+  const client = await (await World.start(t)).client({ fetch: dropped });
+  await client.insert("notes", { id: 7, body: "old" });
+  await client.update("notes", { id: "7" }, { body: "new" });
+  assert.deepEqual(await column(client, "notes", "body"), ["new"]);
+});
+
 test("a bad edit or option is refused at once, with a hint, and queues nothing", async (t) => {
   const world = await World.start(t);
   const client = await world.syncedClient();

@@ -1,8 +1,11 @@
 import { stringify } from "../json.js";
 import type { Column, Row } from "../protocol.js";
 
-/** In these types the number 7 and the text "7" are one value. In `jsonb`, for one, they are not. */
-const PLAIN_TYPE = /^(smallint|integer|bigint|numeric|text|character)\b/;
+/**
+ * In these types the number 7 and the text "7" are one value. In `jsonb` they are not, and a domain may hide that type.
+ * The type is `unknown` before the first page, when there are only edits.
+ */
+const PLAIN_TYPE = /^(smallint|integer|bigint|numeric|text|character|unknown)\b|\bcitext$/;
 
 /** The id under which the row with this key is kept, however an application spells the values of these columns. */
 export function rowId(key: Row, columns: Column[] = []): string {
