@@ -26,7 +26,11 @@ function stepsOf(tutorial) {
 
 /** The shell that the first step opens, with both of its outputs in one stream. */
 function openShell(command) {
-  const shell = spawn("bash", ["-c", `exec 2>&1; ${command}`], { cwd: inRepository(""), detached: true });
+  // Under another make, make would print its folder.
+  const shell = spawn("bash", ["-c", `exec 2>&1; unset MAKELEVEL MAKEFLAGS; ${command}`], {
+    cwd: inRepository(""),
+    detached: true,
+  });
   const lines = createInterface(shell.stdout)[Symbol.asyncIterator]();
   return {
     exited: once(shell, "exit"),
@@ -116,8 +120,13 @@ test("the tutorial leads from an empty database to browsers in sync", async ({ b
       await expect(unread).toHaveText("2 unread");
     }
 
-    await followUpTo("kill");
+    await bob.page.goto(bobAt.slice(0, -2));
+    await expect(bob.status).toContainText("token");
+
+    await followUpTo("exit");
     expect([steps, await shell.exited, existsSync(cluster)]).toEqual([[], [0, null], false]);
+    const isServing = (port) => fetch(`http://127.0.0.1:${port}`).then(Boolean, () => false);
+    for (const port of [pagePort, serverPort]) await expect.poll(() => isServing(port)).toBe(false);
   } finally {
     shell.kill();
   }
