@@ -79,6 +79,18 @@ pages! {
     sharing: "docs/sharing.md",
 }
 
+/// A terminal pastes a block as one line, all of whose rest a backslash command would take as its arguments.
+#[test]
+fn each_backslash_command_ends_its_block_or_is_closed() {
+    for page in PAGES {
+        for block in labelled(&read(page), "sql") {
+            let mut before_last = block.lines().rev().skip(1);
+            let open = before_last.find(|line| line.contains('\\') && !line.ends_with(r" \\"));
+            assert_eq!(open, None, "in {page}");
+        }
+    }
+}
+
 #[test]
 fn each_public_object_has_a_comment_an_example_and_its_arguments_in_the_reference() {
     let (_cluster, mut db) = database(&[]);
