@@ -49,6 +49,28 @@ fn an_updated_release_equals_a_fresh_install_and_keeps_its_devices() {
 }
 
 #[test]
+fn the_dump_of_each_release_keeps_its_options_and_the_record_of_its_push() {
+    const SAME_PUSH: &str = r#"SELECT key FROM sync_push('alice',
+        '{"device": "phone", "sequence": 1, "changes": [{"table": "cards", "op": "insert", "data": {"list_id": 10}}]}')"#;
+    // The first release kept none. The tests of the last release take one from its own build.
+    for release in releases().into_iter().filter(|release| !release.ends_with("0.1.0")) {
+        let read = |file| fs::read_to_string(release.join(file)).unwrap();
+        let (cluster, mut db) = database(&["DROP EXTENSION pg_syncfeed"]);
+        cluster.connect().run(&read("dump.sql"));
+        let definitions = db.rows("SELECT definition FROM sync_tables ORDER BY table_name");
+        assert_eq!(definitions.join("\n"), read("definitions.txt").trim_end());
+        application::assert_healthy(&mut db);
+
+        assert_eq!(db.one(SAME_PUSH), r#"{"id":1}"#);
+        let mut device = Device::new("alice");
+        device.sync(&mut db);
+        device.assert_mirrors(&mut db, "members", "SELECT * FROM members WHERE board_id = 1");
+        device.assert_mirrors(&mut db, "lists", "SELECT * FROM lists WHERE id = 10");
+        device.assert_mirrors(&mut db, "cards", "SELECT * FROM cards WHERE id = 1");
+    }
+}
+
+#[test]
 fn the_cursors_of_each_release_still_read() {
     let (_cluster, mut db, _) = syncfeed_tests::books("");
     for release in releases() {
