@@ -22,7 +22,7 @@ function psql({ database }, user, input) {
 /** Roles belong to the cluster, and both recipes make `authenticator`. So these tests take turns. */
 async function emptyDatabase(t, roles) {
   const db = await Database.create(t, "template0");
-  t.after(() => psql({ database: "postgres" }, "postgres", `DROP ROLE ${roles}`));
+  t.after(() => psql({ database: "postgres" }, "postgres", `DROP DATABASE ${db.database}; DROP ROLE ${roles}`));
   return db;
 }
 

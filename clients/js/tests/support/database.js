@@ -1,13 +1,7 @@
-// A database for one test. It ends with the test, after all that was opened on it.
+// A database for one test. All that was opened on it ends with the test.
 
 import { randomUUID } from "node:crypto";
 import pg from "pg";
-
-async function administer(statement) {
-  const admin = new pg.Client();
-  await admin.connect();
-  await admin.query(statement).finally(() => admin.end());
-}
 
 export class Database {
   database = `test_${randomUUID().replaceAll("-", "")}`;
@@ -17,8 +11,9 @@ export class Database {
   static async create(t, template) {
     const created = new this();
     t.after(() => created.#end());
-    await administer(`CREATE DATABASE ${created.database} TEMPLATE ${template}`);
-    created.atEnd(() => administer(`DROP DATABASE ${created.database} WITH (FORCE)`));
+    const admin = new pg.Client();
+    await admin.connect();
+    await admin.query(`CREATE DATABASE ${created.database} TEMPLATE ${template}`).finally(() => admin.end());
     created.#connection = await created.connect();
     return created;
   }
